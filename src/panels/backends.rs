@@ -17,7 +17,7 @@ pub fn panel() -> Vec<AnyView> {
     let app = App::get();
     let chosen = Memo::new(move |_| {
         with_report(app, |report| {
-            chosen_backend(report, &app.graph.backend.read())
+            chosen_backend(report, &app.backend.read())
                 .map(|it| it.backend.clone())
                 .unwrap_or_default()
         })
@@ -87,7 +87,7 @@ fn backend_card(app: App, backend: &BackendSummary, chosen: Memo<String>) -> Any
         <button
             class="card backend-card"
             aria-pressed=move || (*chosen.read() == *id.read_value()).to_string()
-            on:click=move |_| app.graph.backend.set(id.get_value())
+            on:click=move |_| app.backend.set(id.get_value())
         >
             <strong>{id.get_value()}</strong>
             {readiness(backend)}

@@ -1,7 +1,5 @@
 //! The report on screen against a pinned one.
 
-use std::sync::Arc;
-
 use leptos::prelude::*;
 use tensorscope_report::{Comparison, units};
 use tensorscope_view::{Table, charts, comparison_markdown, tables};
@@ -9,7 +7,7 @@ use tensorscope_view::{Table, charts, comparison_markdown, tables};
 use super::{card, columns, remark, toolbar, when};
 use crate::browser::download;
 use crate::state::App;
-use crate::widgets::{self, button, chart, heading};
+use crate::widgets::{button, chart_of, heading, table_of};
 
 pub fn panel() -> Vec<AnyView> {
     let app = App::get();
@@ -41,19 +39,9 @@ fn invitation(app: App) -> Vec<AnyView> {
 }
 
 fn comparison(app: App) -> Vec<AnyView> {
-    let table = |make: fn(&Comparison) -> Table| {
-        widgets::table(
-            Arc::new(move |visit| app.comparison.get().iter().for_each(|it| visit(make(it)))),
-            None,
-        )
-    };
+    let table = |make: fn(&Comparison) -> Table| table_of(app.comparison, make, None);
     let bars = move |measured| {
-        chart(Arc::new(move |width| {
-            app.comparison
-                .get()
-                .map(|it| charts::changed_totals(&it, measured, width))
-                .unwrap_or_default()
-        }))
+        chart_of(app.comparison, move |it, width| charts::changed_totals(it, measured, width))
     };
     let summary = move || {
         let comparison = app.comparison.get()?;

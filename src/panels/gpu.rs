@@ -1,16 +1,14 @@
 //! `KernelOccupancyStats`, or the plan that a run would measure.
 
-use std::sync::Arc;
-
 use leptos::prelude::*;
 use tensorscope_report::{KernelOccupancyStats, Measurement, Report, TuningTrial, units};
-use tensorscope_view::{Stage, charts, tables, text, tiles};
+use tensorscope_view::{Stage, charts, conditions, tables, text, tiles};
 
 use super::{columns, occupancy, remark, when, when_report};
 use crate::state::{App, Tab};
 use crate::widgets::{
     self, basis_badge, button, heading, report_chart, report_table, report_tiles, report_view,
-    with_report,
+    table_of, with_report,
 };
 
 const SOURCE_NODES: usize = 24;
@@ -79,12 +77,8 @@ fn measured(
     picked: RwSignal<Option<usize>>,
     launch: Memo<Option<usize>>,
 ) -> Vec<AnyView> {
-    let kernels = widgets::table(
-        Arc::new(move |visit| {
-            app.report.get().iter().for_each(|report| visit(tables::kernels(report)))
-        }),
-        Some(Callback::new(move |row| picked.set(Some(row)))),
-    );
+    let pick = Callback::new(move |row| picked.set(Some(row)));
+    let kernels = table_of(app.report, tables::kernels, Some(pick));
     let is_tuned =
         Signal::derive(move || with_report(app, |report| !trials(report, launch.get()).is_empty()));
     let tuning = move |()| {
@@ -95,7 +89,7 @@ fn measured(
     };
     vec![
         report_view(|report| {
-            report.measurement.as_ref().map(|it| conditions(report, it)).into_any()
+            report.measurement.as_ref().map(|it| adapter_card(report, it)).into_any()
         }),
         report_tiles(tiles::measurement),
         columns(vec![report_chart(charts::roofline), report_chart(charts::predicted_and_measured)]),
@@ -120,30 +114,10 @@ fn trials(report: &Report, launch: Option<usize>) -> &[TuningTrial] {
 }
 
 /// The adapter, the method, and whatever limits the figures' worth.
-fn conditions(report: &Report, measurement: &Measurement) -> AnyView {
-    let mut notes: Vec<String> =
-        measurement.calibration.iter().map(|it| it.timing_method()).collect();
-    notes.extend(
-        measurement
-            .seeded_weights
-            .then(|| "Absent weights were replaced by seeded values.".to_owned()),
-    );
-    let mut warnings: Vec<String> =
-        measurement.stopped.iter().map(|why| format!("The run ended early: {why}")).collect();
-    if measurement.adapter.is_software {
-        warnings.push("A software adapter is a CPU that imitates a GPU. Its figures show wasted work, not a GPU's speed.".to_owned());
-    }
-    let differs = |(name, size): &(String, u64)| {
-        report.dimensions.iter().any(|it| it.name == *name && it.value != *size)
-    };
-    if measurement.dims.iter().any(differs) {
-        let sizes: Vec<String> =
-            measurement.dims.iter().map(|(name, size)| format!("{name} = {size}")).collect();
-        warnings.push(format!(
-            "Measured at {}, not at the sizes set now. Run again to update.",
-            sizes.join(", ")
-        ));
-    }
+fn adapter_card(report: &Report, measurement: &Measurement) -> AnyView {
+    let stale = report.diagnostics.iter().filter(|it| it.code == "measured-at-other-sizes");
+    let stale = stale.map(|it| format!("{} Run again to update.", it.message));
+    let warnings = conditions::warnings(measurement).into_iter().chain(stale);
     let warning = |text: String| view! { <p class="banner" data-tone="warning">{text}</p> };
     view! {
         <section class="card stack">
@@ -152,8 +126,8 @@ fn conditions(report: &Report, measurement: &Measurement) -> AnyView {
                 {measurement.adapter.is_software.then(|| view! { <span class="pill" data-tone="warning">"software adapter"</span> })}
                 {basis_badge(true)}
             </div>
-            {remark(notes.join(" "))}
-            {warnings.into_iter().map(warning).collect_view()}
+            {remark(conditions::method(measurement).join(" "))}
+            {warnings.map(warning).collect_view()}
         </section>
     }
     .into_any()

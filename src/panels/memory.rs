@@ -39,19 +39,13 @@ pub fn panel() -> Vec<AnyView> {
             || vec![report_table(tables::violations)],
         ),
         columns(vec![report_chart(charts::live_memory), report_chart(charts::lifetimes)]),
-        when_report(
-            |report| report.memory.fit.largest.is_empty(),
-            || vec![report_chart(charts::strategies)],
-        ),
-        when_report(
-            |report| !report.memory.fit.largest.is_empty(),
-            || {
-                vec![columns(vec![
-                    report_chart(charts::strategies),
-                    report_table(tables::largest_dimensions),
-                ])]
-            },
-        ),
+        columns(vec![
+            report_chart(charts::strategies),
+            when_report(
+                |report| !report.memory.fit.largest.is_empty(),
+                || vec![report_table(tables::largest_dimensions)],
+            ),
+        ]),
         toolbar(vec![table_choice]),
         report_table(move |report| TABLES[table.get()](report)),
         heading(

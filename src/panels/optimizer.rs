@@ -1,7 +1,5 @@
 //! `CompilationStats`, and the switches that shape it.
 
-use std::sync::Arc;
-
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use tensorscope_report::{OptimizationConfig, Verification};
@@ -11,7 +9,8 @@ use tensorscope_web::protocol::{Answer, Request, RuleInfo};
 use super::{card, choice, columns, toolbar, when, when_report};
 use crate::state::{App, Tab};
 use crate::widgets::{
-    self, button, checkbox, heading, number, report_chart, report_table, report_tiles, segmented,
+    button, checkbox, heading, number, report_chart, report_table, report_tiles, segmented,
+    table_of,
 };
 
 type Switch = fn(&mut OptimizationConfig) -> &mut bool;
@@ -76,12 +75,7 @@ fn verification(app: App) -> Vec<AnyView> {
     };
     vec![
         (move || app.verification.get().map(|result| verdict(&result))).into_any(),
-        widgets::table(
-            Arc::new(move |visit| {
-                app.verification.get().iter().for_each(|it| visit(tables::verification(it)))
-            }),
-            None,
-        ),
+        table_of(app.verification, tables::verification, None),
     ]
 }
 

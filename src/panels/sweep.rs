@@ -1,7 +1,5 @@
 //! The totals against one dimension.
 
-use std::sync::Arc;
-
 use leptos::prelude::*;
 use tensorscope_report::{Dimension, Report};
 use tensorscope_view::charts::{self, Swept};
@@ -9,7 +7,7 @@ use tensorscope_view::tables;
 
 use super::{card, columns, remark, toolbar, when, when_report};
 use crate::state::App;
-use crate::widgets::{self, chart, heading, number, select, with_report};
+use crate::widgets::{chart_of, heading, number, select, table_of, with_report};
 
 pub fn panel() -> Vec<AnyView> {
     vec![
@@ -34,16 +32,11 @@ fn sweep() -> Vec<AnyView> {
     let app = App::get();
     let dimensions = Memo::new(move |_| with_report(app, sizes));
     let picked = RwSignal::new(None::<String>);
-    let formula = Memo::new(move |_| with_report(app, |it| it.cost.formulas.multiply_adds.clone()));
-    // The most telling is usually the largest of those that the products depend on.
     let position = Memo::new(move |_| {
-        let (dimensions, picked) = (dimensions.read(), picked.get());
-        let formula = formula.get().unwrap_or_default();
-        let key = |&at: &usize| {
-            let Dimension { name, value, .. } = &dimensions[at];
-            (picked.as_ref() == Some(name), formula.contains(name.as_str()), *value)
-        };
-        (0..dimensions.len()).rev().max_by_key(key).unwrap_or(0)
+        let place = |name: String| dimensions.read().iter().position(|it| it.name == name);
+        let telling =
+            || with_report(app, |it| Some(charts::most_telling_dimension(it)?.name.clone()));
+        picked.get().and_then(place).or_else(|| place(telling()?)).unwrap_or(0)
     });
     let dimension =
         Memo::new(move |_| dimensions.read().get(position.get()).cloned().unwrap_or_default());
@@ -77,24 +70,11 @@ fn sweep() -> Vec<AnyView> {
 
 fn results(app: App) -> Vec<AnyView> {
     let plot = |swept| {
-        chart(Arc::new(move |width| {
-            app.sweep
-                .get()
-                .map(|it| charts::sweep(&it.dimension, &it.points, swept, width))
-                .unwrap_or_default()
-        }))
+        chart_of(app.sweep, move |it, width| charts::sweep(&it.dimension, &it.points, swept, width))
     };
     vec![
         columns([Swept::Flops, Swept::Memory, Swept::Time].map(plot).into()),
-        widgets::table(
-            Arc::new(move |visit| {
-                app.sweep
-                    .get()
-                    .iter()
-                    .for_each(|it| visit(tables::sweep(&it.dimension, &it.points)))
-            }),
-            None,
-        ),
+        table_of(app.sweep, |it| tables::sweep(&it.dimension, &it.points), None),
         remark("A size at which the graph's shapes do not fit together has no row."),
     ]
 }

@@ -14,7 +14,7 @@ use tensorscope_view::graph::{Layout, LayoutRequest};
 use wasm_bindgen::JsValue;
 
 pub use parts::ReportPart;
-pub use subject::{Measured, NamedFile, Source, Subject};
+pub use subject::{NamedFile, Source, Subject};
 
 /// A request or a response, with the number of the call that it belongs to.
 #[derive(Serialize, Deserialize)]

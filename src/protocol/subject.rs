@@ -1,7 +1,8 @@
 //! Everything that a new worker needs to arrive at the report on screen.
 
 use serde::{Deserialize, Serialize};
-use tensorscope_report::{KernelOccupancyStats, Measurement, Report, Settings};
+use tensorscope_core::Measured;
+use tensorscope_report::Settings;
 use web_sys::File;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,18 +37,5 @@ impl NamedFile {
     /// The last part of its path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
-    }
-}
-
-/// The part of a report that cannot be computed again.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Measured {
-    pub measurement: Measurement,
-    pub kernels: Vec<KernelOccupancyStats>,
-}
-
-impl Measured {
-    pub fn of(report: &Report) -> Option<Measured> {
-        Some(Measured { measurement: report.measurement.clone()?, kernels: report.kernels.clone() })
     }
 }

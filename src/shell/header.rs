@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::{ev, html};
-use tensorscope_report::{Report, units};
+use tensorscope_view::conditions;
 use tensorscope_web::protocol::Export;
 use wasm_bindgen::JsCast;
 
@@ -17,7 +17,7 @@ pub fn Header() -> impl IntoView {
     let app = App::get();
     let has_report = from_report(app, |_| true);
     let name = from_report(app, |report| report.model.name.clone());
-    let facts = from_report(app, facts);
+    let facts = from_report(app, |report| conditions::model_facts(report).join(" · "));
     view! {
         <header class="top-bar">
             <button class="brand" title="Start page" on:click=move |_| app.go_to_start()>
@@ -34,24 +34,6 @@ pub fn Header() -> impl IntoView {
             <ThemeSwitch />
         </header>
     }
-}
-
-fn facts(report: &Report) -> String {
-    let model = &report.model;
-    let format = match model.format.as_str() {
-        "tensorlogic" => "TensorLogic".to_owned(),
-        "einsum" => "Einsum".to_owned(),
-        other => other.to_uppercase(),
-    };
-    let opset = model.opsets.iter().find(|(domain, _)| domain.is_empty() && model.format == "onnx");
-    let facts = [
-        Some(format),
-        opset.map(|(_, version)| format!("opset {version}")),
-        Some(units::plural(report.cost.num_nodes, "node")),
-        Some(model.producer.clone()).filter(|producer| !producer.is_empty()),
-        model.weights_absent.then(|| "without weights".to_owned()),
-    ];
-    facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
 #[component]

@@ -32,8 +32,6 @@ impl LaidOut {
 #[derive(Clone, Copy, Default)]
 pub struct GraphView {
     pub stage: RwSignal<Stage>,
-    /// The id of the backend that is shown in detail.
-    pub backend: RwSignal<String>,
     /// A position in the panel's list of colourings.
     pub colouring: RwSignal<usize>,
     pub laid_out: RwSignal<Option<LaidOut>>,

@@ -1,8 +1,10 @@
 //! Everything that the page knows, as one `Copy` context of signals, and the actions on it.
 
+mod download;
 mod engine;
 mod graph;
 mod history;
+mod intake;
 mod load;
 mod presenter;
 mod recent;
@@ -74,6 +76,8 @@ pub struct App {
     pub gpu_budget_seconds: RwSignal<u32>,
     /// Cleared whenever the report changes.
     pub cpu_check: RwSignal<Option<CpuCheck>>,
+    /// The id of the backend that is shown in detail.
+    pub backend: RwSignal<String>,
     pub graph: graph::GraphView,
     visits: StoredValue<history::Visits, LocalStorage>,
     engine: StoredValue<Rc<task::Engine>, LocalStorage>,
@@ -104,6 +108,7 @@ impl App {
             inputs: RwSignal::new_local(Vec::new()),
             gpu_budget_seconds: RwSignal::new(DEFAULT_GPU_BUDGET_SECONDS),
             cpu_check: RwSignal::default(),
+            backend: RwSignal::default(),
             graph: graph::GraphView::default(),
             visits: StoredValue::new_local(history::Visits::default()),
             engine: StoredValue::new_local(task::Engine::new(progress)),

@@ -8,15 +8,20 @@ use leptos::prelude::*;
 use tensorscope_report::Report;
 use tensorscope_view::chart::{Chart, Mark};
 
-use super::{
-    Palette, basis_badge, file_name, observe_size, selection, toggle_selection, with_report,
-};
+use super::{Palette, basis_badge, file_name, observe_size, selection, toggle_selection};
 use crate::browser::download;
 use crate::state::App;
 
 pub fn report_chart(make: impl Fn(&Report, f64) -> Chart + Send + Sync + 'static) -> AnyView {
-    let app = App::get();
-    chart(Arc::new(move |width| with_report(app, |report| make(report, width))))
+    chart_of(App::get().report, make)
+}
+
+/// A chart of whatever `source` holds.
+pub fn chart_of<T: Send + Sync + 'static>(
+    source: RwSignal<Option<Arc<T>>>,
+    make: impl Fn(&T, f64) -> Chart + Send + Sync + 'static,
+) -> AnyView {
+    chart(Arc::new(move |width| source.get().map(|it| make(&it, width)).unwrap_or_default()))
 }
 
 /// `make` takes the width, and may read signals.

@@ -8,11 +8,11 @@ mod observe;
 mod table;
 mod tiles;
 
-pub use chart::{chart, report_chart};
+pub use chart::{chart, chart_of, report_chart};
 pub use controls::{button, checkbox, number, segmented, select};
 use leptos::prelude::*;
 pub use observe::{Palette, observe_size};
-pub use table::{report_table, table};
+pub use table::{report_table, table_of};
 use tensorscope_report::{Report, Severity};
 use tensorscope_view::{Selection, tables};
 pub use tiles::{figure_list, report_tiles, tiles};

@@ -27,7 +27,7 @@ const CSV_ROWS_PER_TASK: usize = 4_000;
 const SEARCH_MS: f64 = 25.0;
 
 /// Lends a table to a visitor, since a table borrows its data. It may read signals.
-pub type Lender = Arc<dyn Fn(&mut dyn FnMut(Table)) + Send + Sync>;
+type Lender = Arc<dyn Fn(&mut dyn FnMut(Table)) + Send + Sync>;
 
 /// What changes only when the table does, and not when its figures do.
 #[derive(Clone, Default, PartialEq)]
@@ -63,15 +63,20 @@ fn lend<T: Default>(lender: StoredValue<Lender>, read: impl Fn(&Table) -> T) -> 
 }
 
 pub fn report_table(make: impl Fn(&Report) -> Table<'_> + Send + Sync + 'static) -> AnyView {
-    let app = App::get();
-    table(
-        Arc::new(move |visit| app.report.get().iter().for_each(|report| visit(make(report)))),
-        None,
-    )
+    table_of(App::get().report, make, None)
 }
 
-/// `on_pick` gets the row that the user chose, after its nodes have been selected.
-pub fn table(lender: Lender, on_pick: Option<Callback<usize>>) -> AnyView {
+/// A table of whatever `source` holds. `on_pick` gets the row that the user chose, after its nodes
+/// have been selected.
+pub fn table_of<T: Send + Sync + 'static>(
+    source: RwSignal<Option<Arc<T>>>,
+    make: impl Fn(&T) -> Table<'_> + Send + Sync + 'static,
+    on_pick: Option<Callback<usize>>,
+) -> AnyView {
+    table(Arc::new(move |visit| source.get().iter().for_each(|it| visit(make(it)))), on_pick)
+}
+
+fn table(lender: Lender, on_pick: Option<Callback<usize>>) -> AnyView {
     let grid = Grid::new(lender, on_pick);
     let selection = selection(grid.app);
     Effect::new(move || grid.scroll_to_selection(&selection.read()));

@@ -108,7 +108,7 @@ fn summarize(
     cost::summarize(graph, inference, &scopes, device)
 }
 
-fn conclude(report: &mut Report, model: &Model, sized: &sizes::Sized) {
+fn conclude(report: &mut Report, model: &Model, sized: &sizes::SizedGraph) {
     let remarks = diagnostics::about_the_graph(model, sized, report);
     report.diagnostics.splice(0..0, remarks);
     report.diagnostics.sort_by_key(|diagnostic| diagnostic.severity);

@@ -4,25 +4,39 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use tensorscope_report::{
-    ChangeKind, Comparison, NodeChange, NodeInfo, Report, TotalChange, Unit, record, units,
+    ChangeKind, Comparison, GraphCostSummary, NodeChange, NodeInfo, Report, TotalChange, Unit,
+    record, units,
 };
 
-type Figure = fn(&Report) -> Option<u64>;
+/// A total, and whether it is only a lower bound.
+type Figure = fn(&Report) -> (Option<u64>, bool);
 
 const MODELLED: [(&str, Unit, Figure); 12] = [
-    ("Nodes", Unit::Count, |r| Some(r.cost.num_nodes)),
-    ("Nodes after optimization", Unit::Count, |r| Some(r.optimized_cost.num_nodes)),
-    ("Kernel launches", Unit::Count, |r| r.compilation.launches_after),
-    ("Parameters", Unit::Count, |r| Some(r.cost.parameters)),
-    ("Multiply-adds", Unit::Count, |r| Some(r.cost.total_flops.multiply_adds)),
-    ("FLOPs", Unit::Flops, |r| Some(r.cost.total_flops.total_flops)),
-    ("FLOPs after optimization", Unit::Flops, |r| Some(r.optimized_cost.total_flops.total_flops)),
-    ("Bytes read and written", Unit::Bytes, |r| Some(r.cost.traffic_bytes)),
-    ("Weights", Unit::Bytes, |r| Some(r.cost.parameter_bytes)),
-    ("Peak live bytes", Unit::Bytes, |r| Some(r.cost.peak_live_bytes)),
-    ("GPU memory", Unit::Bytes, |r| Some(r.memory.fit.required_bytes)),
-    ("Estimated time", Unit::Nanoseconds, |r| r.optimized_cost.estimated_time_ns),
+    ("Nodes", Unit::Count, |r| exact(r.cost.num_nodes)),
+    ("Nodes after optimization", Unit::Count, |r| exact(r.optimized_cost.num_nodes)),
+    ("Kernel launches", Unit::Count, |r| (r.compilation.launches_after, false)),
+    ("Parameters", Unit::Count, |r| exact(r.cost.parameters)),
+    ("Multiply-adds", Unit::Count, |r| of(&r.cost, r.cost.total_flops.multiply_adds)),
+    ("FLOPs", Unit::Flops, |r| of(&r.cost, r.cost.total_flops.total_flops)),
+    ("FLOPs after optimization", Unit::Flops, |r| {
+        of(&r.optimized_cost, r.optimized_cost.total_flops.total_flops)
+    }),
+    ("Bytes read and written", Unit::Bytes, |r| of(&r.cost, r.cost.traffic_bytes)),
+    ("Weights", Unit::Bytes, |r| exact(r.cost.parameter_bytes)),
+    ("Peak live bytes", Unit::Bytes, |r| of(&r.cost, r.cost.peak_live_bytes)),
+    ("GPU memory", Unit::Bytes, |r| (Some(r.memory.fit.required_bytes), r.memory.partial)),
+    ("Estimated time", Unit::Nanoseconds, |r| {
+        (r.optimized_cost.estimated_time_ns, r.optimized_cost.partial)
+    }),
 ];
+
+fn exact(total: u64) -> (Option<u64>, bool) {
+    (Some(total), false)
+}
+
+fn of(cost: &GraphCostSummary, total: u64) -> (Option<u64>, bool) {
+    (Some(total), cost.partial)
+}
 
 type MeasuredFigure = fn(&Report) -> Option<f64>;
 
@@ -63,20 +77,18 @@ fn title(report: &Report) -> String {
 }
 
 fn totals(before: &Report, after: &Report) -> Vec<TotalChange> {
-    let partial = before.cost.partial || after.cost.partial;
     let modelled = MODELLED.into_iter().map(|(name, unit, figure)| {
-        let of = |report| figure(report).map(|value| value as f64);
-        let is_exact = name.starts_with("Nodes") || matches!(name, "Parameters" | "Weights");
-        let name =
-            if partial && !is_exact { format!("{name} (at least)") } else { name.to_owned() };
-        record!(TotalChange { name, unit, before: of(before), after: of(after) })
+        let ((before, was_partial), (after, is_partial)) = (figure(before), figure(after));
+        let name = format!("{name}{}", if was_partial || is_partial { " (at least)" } else { "" });
+        let [before, after] = [before, after].map(|total| total.map(|total| total as f64));
+        record!(TotalChange { name, unit, before, after })
     });
-    let measured = MEASURED.into_iter().map(|(name, of)| {
+    let measured = MEASURED.into_iter().map(|(name, figure)| {
         record!(TotalChange {
             name: name.to_owned(),
             unit: Unit::Nanoseconds,
-            before: of(before),
-            after: of(after),
+            before: figure(before),
+            after: figure(after),
             measured: true
         })
     });

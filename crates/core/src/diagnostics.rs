@@ -6,7 +6,7 @@ use tensorscope_graph::Node;
 use tensorscope_report::units::plural;
 use tensorscope_report::{Diagnostic, Report, Severity, record};
 
-use crate::sizes::Sized;
+use crate::sizes::SizedGraph;
 use crate::{Model, RELEASE};
 
 const MAX_NAMES: usize = 6;
@@ -24,7 +24,11 @@ pub(crate) fn listed<S: AsRef<str>>(names: &[S]) -> String {
     }
 }
 
-pub(crate) fn about_the_graph(model: &Model, sized: &Sized, report: &Report) -> Vec<Diagnostic> {
+pub(crate) fn about_the_graph(
+    model: &Model,
+    sized: &SizedGraph,
+    report: &Report,
+) -> Vec<Diagnostic> {
     let mut all = Vec::new();
     for note in &model.graph.notes {
         let severity = if note.is_warning { Severity::Warning } else { Severity::Note };
@@ -40,7 +44,7 @@ pub(crate) fn about_the_graph(model: &Model, sized: &Sized, report: &Report) -> 
     all
 }
 
-fn sizes(sized: &Sized) -> Option<Diagnostic> {
+fn sizes(sized: &SizedGraph) -> Option<Diagnostic> {
     if let Some(fault) = &sized.unresolved {
         let message = format!("No assumed sizes fit this graph, so they are left open: {fault}");
         return Some(remark(
@@ -60,7 +64,7 @@ fn sizes(sized: &Sized) -> Option<Diagnostic> {
 }
 
 /// One remark for each operator and reason. Nodes that only inherit an unknown type are counted together.
-fn opaque_nodes(model: &Model, sized: &Sized) -> Vec<Diagnostic> {
+fn opaque_nodes(model: &Model, sized: &SizedGraph) -> Vec<Diagnostic> {
     let typing = &sized.inference.typing;
     let is_untyped =
         |id| !typing.is_sequence(id) && (typing.dtype(id).is_none() || typing.shape(id).is_none());
@@ -96,7 +100,7 @@ fn opaque_nodes(model: &Model, sized: &Sized) -> Vec<Diagnostic> {
     groups.into_iter().rev().map(describe).collect()
 }
 
-fn data_dependence(sized: &Sized, report: &Report) -> Option<Diagnostic> {
+fn data_dependence(sized: &SizedGraph, report: &Report) -> Option<Diagnostic> {
     let rows = report.cost.node_costs.iter().zip(&sized.inference.nodes);
     let open: Vec<u32> = rows
         .filter(|(row, cost)| row.partial && !cost.incomplete)
@@ -125,8 +129,7 @@ fn provenance(model: &Model, report: &Report) -> Vec<Diagnostic> {
         let hint = "Analysis does not need them. A run uses seeded values, and an export needs the real ones.";
         all.push(remark(Severity::Note, "missing-weights", message, Some(hint)));
     }
-    let made_by = &model.stored.release;
-    if !made_by.is_empty() && made_by != RELEASE {
+    if let Some(made_by) = model.stored.other_release() {
         let message = format!(
             "This report was made by Tensorscope {made_by}. Its modelled figures were recomputed by {RELEASE}, and may differ."
         );

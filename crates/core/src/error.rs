@@ -2,6 +2,7 @@
 
 use tensorscope_formats::ReadError;
 use tensorscope_formats::link::LinkError;
+use tensorscope_formats::npy::NpyError;
 use tensorscope_ops::{GraphError, RunError};
 use tensorscope_optimize::{OptimizeError, VerifyError};
 
@@ -25,6 +26,13 @@ pub enum Error {
     Backend(#[from] tensorscope_backends::BackendError),
     #[error(transparent)]
     Run(#[from] RunError),
+    #[error("{file}: {cause}")]
+    Arrays { file: String, cause: NpyError },
+    #[error(
+        "{file} holds one array, but the graph has {inputs} inputs; name the file after one of \
+         them, or use an .npz file"
+    )]
+    UnnamedArray { file: String, inputs: usize },
     #[error("there is no {kind} named '{name}'; {advice}")]
     UnknownName { kind: &'static str, name: String, advice: String },
     #[error("the device '{0}' has no published rates to estimate times from")]

@@ -8,6 +8,7 @@ mod contractions;
 mod cost;
 mod diagnostics;
 mod error;
+mod export;
 mod findings;
 mod memory;
 mod model;
@@ -21,11 +22,9 @@ mod sweep;
 pub use analysis::{analyze, cost_summary};
 pub use compare::compare;
 pub use error::Error;
+pub use export::{export_warnings, optimized_for_export, verify};
 pub use model::{Measured, Model, Stored};
-pub use run::{
-    Runnable, export_warnings, inputs_in_order, optimized_for_export, optimized_for_inputs,
-    runnable, verify,
-};
+pub use run::{Runnable, inputs_in_order, optimized_for_inputs, read_arrays, runnable};
 pub use share::{link_fragment, link_url, saved_report};
 pub use sweep::sweep;
 

@@ -5,8 +5,8 @@ use tensorscope_ops::{Bindings, Typing};
 use tensorscope_plan::{Capacity, Footprint, Replan, largest_dimensions};
 use tensorscope_report::Settings;
 
-use crate::Measured;
 use crate::planning::Planned;
+use crate::{Measured, sizes};
 
 /// `symbolic` types the user's `graph` with its dimensions open, where that is possible.
 pub(crate) fn footprint(
@@ -23,13 +23,7 @@ pub(crate) fn footprint(
     // With some sizes unknown, no value can be said to fit.
     let Some(symbolic) = symbolic.filter(|_| !footprint.memory.partial) else { return footprint };
 
-    // A whole shape would win over the dimension that is being varied.
-    let mut bindings = bindings.clone();
-    for input in graph.body.inputs.iter().map(|&id| graph.value(id)) {
-        if input.declared.dims.is_some() {
-            bindings.shapes.remove(&input.name);
-        }
-    }
+    let bindings = sizes::unpinned(graph, bindings.clone());
     let replan: Replan = &mut |bindings| {
         let planned = Planned::new(graph, bindings, &settings.optimization).ok()?;
         Some(planned.footprint(settings.pooling, capacity).memory)

@@ -1,15 +1,18 @@
 //! An opened graph, with whatever a link or a saved report stored beside it.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tensorscope_formats::{Document, ExternalFiles, FolderFiles, link};
+use tensorscope_formats::onnx::MAX_MODEL_BYTES;
+use tensorscope_formats::{Document, ExternalFiles, FolderFiles, NoFiles, link};
 use tensorscope_graph::{Attr, Body, ByteSource, Constant, Contents, FileSource, Format, Graph};
-use tensorscope_report::{KernelOccupancyStats, Measurement, ModelInfo, Settings, record};
+use tensorscope_report::{KernelOccupancyStats, Measurement, ModelInfo, Report, Settings, record};
 
-use crate::Error;
+use crate::{Error, RELEASE};
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -40,6 +43,20 @@ pub struct Measured {
     pub kernels: Vec<KernelOccupancyStats>,
 }
 
+impl Stored {
+    /// The release that made it, unless that is this one.
+    pub fn other_release(&self) -> Option<&str> {
+        Some(&*self.release).filter(|&release| !release.is_empty() && release != RELEASE)
+    }
+}
+
+impl Measured {
+    /// The part of a report that cannot be computed again.
+    pub fn of(report: &Report) -> Option<Measured> {
+        Some(Measured { measurement: report.measurement.clone()?, kernels: report.kernels.clone() })
+    }
+}
+
 impl Model {
     /// Opens a graph file or a saved report, whichever the contents are.
     pub fn open(
@@ -56,13 +73,13 @@ impl Model {
     /// Opens a file on disk. Also gives the canonical paths of the files that the model reads.
     pub fn load(path: &Path) -> Result<(Model, Vec<PathBuf>), Error> {
         let unreadable = |cause| Error::File { path: path.to_owned(), cause };
-        if path.is_dir() {
-            return Err(unreadable(std::io::ErrorKind::IsADirectory.into()));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if !path.metadata().map_err(unreadable)?.is_file() {
+            return Ok((Model::open(&name, Arc::new(read_stream(path)?), &NoFiles)?, Vec::new()));
         }
         let source = Arc::new(FileSource::open(path).map_err(unreadable)?);
         let folder = FolderFiles::beside(path).map_err(unreadable)?;
-        let model =
-            Model::open(&path.file_name().unwrap_or_default().to_string_lossy(), source, &folder)?;
+        let model = Model::open(&name, source, &folder)?;
         Ok((model, path.canonicalize().into_iter().chain(folder.opened()).collect()))
     }
 
@@ -105,6 +122,23 @@ impl Model {
             missing_files: missing.into_iter().collect(),
         })
     }
+}
+
+/// A pipe cannot be read by range, and has no folder for external weights.
+fn read_stream(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let read = match path.is_dir() {
+        true => Err(ErrorKind::IsADirectory.into()),
+        // No graph file is longer, and a device may never end.
+        false => {
+            File::open(path).and_then(|it| it.take(MAX_MODEL_BYTES + 1).read_to_end(&mut bytes))
+        }
+    };
+    match read {
+        Ok(length) if length as u64 > MAX_MODEL_BYTES => Err(ErrorKind::FileTooLarge.into()),
+        read => read.map(|_| bytes),
+    }
+    .map_err(|cause| Error::File { path: path.to_owned(), cause })
 }
 
 fn attribute_tensors(body: &Body, visit: &mut impl FnMut(&Constant)) {

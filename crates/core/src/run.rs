@@ -1,12 +1,12 @@
-//! Getting a model ready to run, to verify or to export.
+//! Getting a model and its inputs ready to run.
 
-use tensorscope_backends::upgrade_losses;
+use tensorscope_formats::npy;
 use tensorscope_graph::{Graph, Tensor};
-use tensorscope_ops::{Bindings, check_inputs, infer, seed_absent_weights, seeded_inputs};
-use tensorscope_optimize::{Optimized, Pass, Target, optimize};
-use tensorscope_report::{Diagnostic, Settings, Verification};
+use tensorscope_ops::{Bindings, check_inputs, seed_absent_weights, seeded_inputs};
+use tensorscope_optimize::{Pass, Target, optimize};
+use tensorscope_report::{KernelOccupancyStats, Measurement, Settings};
 
-use crate::{Error, Model, sizes};
+use crate::{Error, Measured, Model, sizes};
 
 /// What a GPU run or a profile takes.
 pub struct Runnable {
@@ -23,6 +23,41 @@ pub struct Runnable {
     pub reorder: bool,
 }
 
+impl Runnable {
+    /// The results of profiling it, with the conditions that they were taken under.
+    pub fn measured(
+        &self,
+        mut measurement: Measurement,
+        kernels: Vec<KernelOccupancyStats>,
+    ) -> Measured {
+        (measurement.dims, measurement.seeded_weights) = (self.dims.clone(), self.seeded_weights);
+        Measured { measurement, kernels }
+    }
+}
+
+/// The arrays of an `.npz` file by name. That of a `.npy` file is for the graph's only input, or
+/// else for the one that the file is named after.
+pub fn read_arrays(
+    file: &str,
+    bytes: &[u8],
+    graph: &Graph,
+) -> Result<Vec<(String, Tensor)>, Error> {
+    let unreadable = |cause| Error::Arrays { file: file.to_owned(), cause };
+    if bytes.starts_with(b"PK") {
+        return npy::read_npz(bytes).map_err(unreadable);
+    }
+    let array = npy::read_npy(bytes).map_err(unreadable)?;
+    let names: Vec<&str> = graph.body.inputs.iter().map(|&id| &*graph.value(id).name).collect();
+    let name = match names[..] {
+        [only] => only,
+        _ => file.trim_end_matches(".npy"),
+    };
+    if !names.contains(&name) {
+        return Err(Error::UnnamedArray { file: file.to_owned(), inputs: names.len() });
+    }
+    Ok(vec![(name.to_owned(), array)])
+}
+
 /// `given` holds the user's own inputs, by name. The other inputs get seeded values.
 pub fn runnable(
     model: &Model,
@@ -34,10 +69,7 @@ pub fn runnable(
     for (name, tensor) in given {
         settings.shapes.insert(name.clone(), tensor.shape().to_vec());
     }
-    let mut sized = sizes::resolve(&graph, &settings)?;
-    if let Some(fault) = sized.unresolved {
-        return Err(fault.into());
-    }
+    let mut sized = sizes::definite(&graph, &settings)?;
     let seeded_weights = seed_absent_weights(&mut graph) > 0;
     let mut inputs = seeded_inputs(&graph, &sized.bindings)?;
     for (input, &id) in inputs.iter_mut().zip(&graph.body.inputs) {
@@ -76,27 +108,4 @@ pub fn optimized_for_inputs(graph: &Graph, inputs: &[Tensor]) -> Result<Graph, E
     let shapes = names.zip(inputs.iter().map(|input| input.shape().to_vec())).collect();
     let bindings = Bindings { shapes, ..Bindings::default() };
     Ok(optimize(graph, &bindings, &Settings::default().optimization, Target::Kernels)?.graph)
-}
-
-/// Dimensions that the user has not bound stay symbolic.
-pub fn optimized_for_export(model: &Model, settings: &Settings) -> Result<Optimized, Error> {
-    let bindings = sizes::given(&model.graph, settings)?;
-    Ok(optimize(&model.graph, &bindings, &settings.optimization, Target::Export)?)
-}
-
-/// Checks the graph that [`optimized_for_export`] gives. Open dimensions take their assumed values.
-pub fn verify(model: &Model, settings: &Settings) -> Result<Verification, Error> {
-    let (graph, config) = (&*model.graph, &settings.optimization);
-    let (bound, sized) = (sizes::given(graph, settings)?, sizes::resolve(graph, settings)?);
-    if let Some(fault) = sized.unresolved {
-        return Err(fault.into());
-    }
-    Ok(tensorscope_optimize::verify(graph, &bound, config, Target::Export, &sized.bindings)?)
-}
-
-/// What `exported` loses by a newer opset than the model's.
-pub fn export_warnings(model: &Model, exported: &Graph) -> Result<Vec<Diagnostic>, Error> {
-    let before = model.graph.opset().filter(|&before| exported.opset() != Some(before));
-    let Some(before) = before else { return Ok(Vec::new()) };
-    Ok(upgrade_losses(exported, &infer(exported, &Bindings::default())?, before))
 }

@@ -30,11 +30,7 @@ pub fn link_url(base: &str, model: &Model, settings: &Settings) -> Result<String
 
 /// The report with its `source` filled in, so that its JSON can be opened again.
 pub fn saved_report(model: &Model, mut report: Report) -> Result<Report, Error> {
-    let measured = report
-        .measurement
-        .clone()
-        .map(|measurement| Measured { measurement, kernels: report.kernels.clone() });
-    report.source = encode(model, &report.settings, measured, Value::Null)?;
+    report.source = encode(model, &report.settings, Measured::of(&report), Value::Null)?;
     Ok(report)
 }
 

@@ -12,7 +12,7 @@ use crate::Error;
 const FALLBACK_SIZES: [u64; 4] = [256, 64, 1024, 1];
 
 /// A graph at definite sizes.
-pub(crate) struct Sized {
+pub(crate) struct SizedGraph {
     pub bindings: Bindings,
     pub dimensions: Vec<Dimension>,
     pub inference: Inference,
@@ -20,7 +20,7 @@ pub(crate) struct Sized {
     pub unresolved: Option<GraphError>,
 }
 
-impl Sized {
+impl SizedGraph {
     /// The graph with only its switches set; `None` if it has no sizes to leave open, or needs them.
     pub fn symbolic(&self, graph: &Graph) -> Option<Inference> {
         let switches = self.dimensions.iter().filter(|dimension| dimension.is_switch);
@@ -63,7 +63,25 @@ pub(crate) fn given(graph: &Graph, settings: &Settings) -> Result<Bindings, Erro
     Ok(Bindings { dims, shapes: settings.shapes.clone() })
 }
 
-pub(crate) fn resolve(graph: &Graph, settings: &Settings) -> Result<Sized, Error> {
+/// Like [`resolve`], for work that cannot leave a size open.
+pub(crate) fn definite(graph: &Graph, settings: &Settings) -> Result<SizedGraph, Error> {
+    let mut sized = resolve(graph, settings)?;
+    sized.unresolved.take().map_or(Ok(sized), |fault| Err(fault.into()))
+}
+
+/// Drops the whole shapes that would win over a dimension that is being varied. An input that
+/// declares no rank has no dimensions, and keeps its shape.
+pub(crate) fn unpinned(graph: &Graph, mut bindings: Bindings) -> Bindings {
+    for input in graph.body.inputs.iter().map(|&id| graph.value(id)) {
+        if input.declared.dims.is_some() {
+            bindings.shapes.remove(&input.name);
+        }
+    }
+    bindings
+}
+
+/// The graph at the user's sizes, with the rest assumed.
+pub(crate) fn resolve(graph: &Graph, settings: &Settings) -> Result<SizedGraph, Error> {
     let given = given(graph, settings)?;
     let symbols = input_symbols(graph);
     let open: Vec<&InputSymbol> =
@@ -82,7 +100,7 @@ pub(crate) fn resolve(graph: &Graph, settings: &Settings) -> Result<Sized, Error
                 inputs,
             })
         };
-        Sized {
+        SizedGraph {
             dimensions: symbols.iter().map(describe).collect(),
             bindings,
             inference,

@@ -15,24 +15,14 @@ pub fn sweep(
 ) -> Result<Vec<SweepPoint>, Error> {
     let device = device_rates(settings, measured)?;
     let mut settings = settings.clone();
-    // Whole shapes would pin the dimension, so only the sizes that they imply are kept.
-    settings.dims = sizes::given(&model.graph, &settings)?.dims;
-    settings.shapes.retain(|name, _| {
-        model
-            .graph
-            .body
-            .inputs
-            .iter()
-            .map(|&id| model.graph.value(id))
-            .any(|input| input.name == *name && input.declared.dims.is_none())
-    });
+    let varied = sizes::unpinned(&model.graph, sizes::given(&model.graph, &settings)?);
+    (settings.dims, settings.shapes) = (varied.dims, varied.shapes);
     let mut points = Vec::with_capacity(values.len());
     for &value in values {
         settings.dims.insert(dimension.to_owned(), value);
-        let sized = match sizes::resolve(&model.graph, &settings) {
-            Ok(sized) if sized.unresolved.is_none() => sized,
-            Ok(_) | Err(Error::Graph(_)) => continue,
-            Err(other) => return Err(other),
+        let sized = match sizes::definite(&model.graph, &settings) {
+            Err(Error::Graph(_)) => continue,
+            sized => sized?,
         };
         let cost = cost::summarize(&model.graph, &sized.inference, &[], device.as_ref());
         points.push(record!(SweepPoint {

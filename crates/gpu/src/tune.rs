@@ -193,14 +193,15 @@ impl<'a> Bench<'a> {
 
 /// Floats are sixteenths, so that sums are exact in any order and round to the same integers.
 /// Integers are 0 or 1, which suit indices and masks alike.
-fn made_up(plan: &Plan, id: BufferId, seed: u32) -> Result<Tensor, GpuError> {
+fn made_up(plan: &Plan, id: BufferId, seed: u64) -> Result<Tensor, GpuError> {
     let buffer = &plan.buffers[&id];
     let mut tensor = Tensor::zeros(word_type(buffer.dtype), &buffer.shape)?;
-    let mut state = seed;
+    let mut random = fastrand::Rng::with_seed(seed);
     for word in tensor.bytes_mut().as_chunks_mut().0 {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        let float = ((state >> 27) as f32 - 15.0) / 16.0;
-        *word = if buffer.dtype.is_float() { float.to_bits() } else { state >> 31 }.to_le_bytes();
+        *word = match buffer.dtype.is_float() {
+            true => (f32::from(random.i8(-15..=16)) / 16.0).to_le_bytes(),
+            false => random.u32(..2).to_le_bytes(),
+        };
     }
     Ok(tensor)
 }

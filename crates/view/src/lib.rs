@@ -4,6 +4,7 @@
 
 pub mod chart;
 pub mod charts;
+pub mod conditions;
 #[cfg(test)]
 mod fixture;
 pub mod graph;

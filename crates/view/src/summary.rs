@@ -3,7 +3,7 @@
 use tensorscope_report::{Comparison, Report, units};
 
 use crate::table::{Cell, Format};
-use crate::{Stage, Table, tables, text};
+use crate::{Stage, Table, conditions, tables, text};
 
 const ROWS: usize = 10;
 
@@ -54,11 +54,11 @@ fn context(report: &Report) -> String {
         sentences.push(format!("Computed at {}", dimensions.collect::<Vec<_>>().join(", ")));
     }
     sentences.extend(cost.device.iter().map(|device| format!("Times are estimated for {device}")));
-    if let Some(measurement) = &report.measurement {
-        let software = if measurement.adapter.is_software { ", a software adapter" } else { "" };
-        sentences.push(format!("Kernels were measured on {}{software}", measurement.adapter.name));
-    }
-    sentences.join(". ") + ". Figures are modelled unless they say measured."
+    let measurement = report.measurement.as_ref();
+    sentences.extend(measurement.map(|it| format!("Kernels were measured on {}", it.adapter.name)));
+    let warnings = measurement.into_iter().flat_map(conditions::warnings);
+    let first = sentences.join(". ") + ". Figures are modelled unless they say measured.";
+    warnings.fold(first, |text, warning| format!("{text} {warning}"))
 }
 
 fn folded(table: Table, limit: usize) -> String {
@@ -77,7 +77,10 @@ mod tests {
     fn a_summary_says_what_was_assumed_and_measured() {
         let page = super::markdown(&fixture::report());
         assert!(page.contains("batch = 1 (assumed)"), "{page}");
-        assert!(page.contains("measured on Simulator, a software adapter"), "{page}");
+        assert!(
+            page.contains("measured on Simulator") && page.contains("A software adapter"),
+            "{page}"
+        );
         assert!(page.contains("| Nodes | 3 | 2 | −33.3% |"), "{page}");
         assert!(!page.contains("<img src=x>"), "{page}");
     }

@@ -22,17 +22,13 @@ impl Engine {
         outbox.progress("Reading the graph", None);
         let (model, notice) = open::model(&subject.source)?;
         let settings = subject.settings.unwrap_or_else(|| model.stored.settings.clone());
-        let measured = subject
-            .measured
-            .map(|kept| Measured { measurement: kept.measurement, kernels: kept.kernels })
-            .or_else(|| model.stored.measured.clone());
+        let measured = subject.measured.or_else(|| model.stored.measured.clone());
         Ok(Engine { model, settings, measured, notice })
     }
 
     /// The answer to opening it.
     pub fn introduction(&self) -> Answer {
-        let made_by = &self.model.stored.release;
-        let other_release = (!made_by.is_empty() && made_by != core::RELEASE).then(|| {
+        let other_release = self.model.stored.other_release().map(|made_by| {
             format!(
                 "This report was made by Tensorscope {made_by}, and this is {}. Its static reports \
                  have been computed again and may differ. Its measurements are as they were taken.",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tensorscope_formats::{ExternalFiles, npy};
+use tensorscope_formats::ExternalFiles;
 use tensorscope_graph::{ByteSource, Graph, Tensor};
 use tensorscope_web::blob::BlobSource;
 use tensorscope_web::protocol::NamedFile;
@@ -37,26 +37,13 @@ impl ExternalFiles for Companions<'_> {
     }
 }
 
-/// The arrays in `.npz` files under their own names. That of a `.npy` file takes the file's name,
-/// or the input's if the graph has only one.
+/// The arrays in `.npy` and `.npz` files, by the name of their input.
 pub fn arrays(files: &[NamedFile], graph: &Graph) -> Result<Vec<(String, Tensor)>, Fault> {
-    let names: Vec<&str> = graph.body.inputs.iter().map(|&id| &*graph.value(id).name).collect();
     let mut arrays = Vec::new();
     for file in files {
-        let bytes = read_whole(file)?;
-        let named = |error| format!("{}: {error}", file.name());
-        if bytes.starts_with(b"PK") {
-            arrays.extend(npy::read_npz(&bytes).map_err(named)?);
-        } else {
-            let name =
-                if let [only] = names[..] { only } else { file.name().trim_end_matches(".npy") };
-            arrays.push((name.to_owned(), npy::read_npy(&bytes).map_err(named)?));
-        }
+        arrays.extend(tensorscope_core::read_arrays(file.name(), &read_whole(file)?, graph)?);
     }
-    match arrays.iter().find(|(name, _)| !names.contains(&name.as_str())) {
-        Some((name, _)) => Err(tensorscope_core::Error::unknown_name("input", name, names).into()),
-        None => Ok(arrays),
-    }
+    Ok(arrays)
 }
 
 fn read_whole(file: &NamedFile) -> Result<Vec<u8>, Fault> {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use tensorscope_core::{Measured, Runnable};
+use tensorscope_core::Runnable;
 use tensorscope_gpu::{Gpu, GpuOptions, ProfileOptions, RunOptions, Tunings};
 use tensorscope_web::protocol::{Answer, GpuRun};
 
@@ -35,9 +35,7 @@ pub async fn measure(
         if !request.inputs.is_empty() {
             settings.dims.extend(run.dims.iter().cloned());
         }
-        let mut measurement = profile.measurement;
-        (measurement.dims, measurement.seeded_weights) = (run.dims, run.seeded_weights);
-        engine.measured = Some(Measured { measurement, kernels: profile.kernels });
+        engine.measured = Some(run.measured(profile.measurement, profile.kernels));
         engine.analyze(settings, outbox)?;
     }
     Ok(Answer::Tuning(serde_json::to_string(&tunings)?))
@@ -47,7 +45,14 @@ pub async fn check(engine: &Engine, request: GpuRun, outbox: Outbox) -> Result<A
     let (gpu, run, tunings) = prepare(engine, &request, outbox).await?;
     let never = Cell::new(false);
     let watch = &mut watcher(outbox, &never);
-    let check = tensorscope_gpu::check_against_cpu(&gpu, &run.graph, &run.inputs, &tunings, watch);
+    let check = tensorscope_gpu::check_against_cpu(
+        &gpu,
+        &run.graph,
+        &run.inputs,
+        run.fusion,
+        &tunings,
+        watch,
+    );
     Ok(Answer::CpuCheck(check.await?))
 }
 

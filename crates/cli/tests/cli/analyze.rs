@@ -90,6 +90,7 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn the_other_forms_print() {
     let folder = Folder::new();
+    assert!(folder.text("analyze model.onnx").starts_with("model.onnx (ONNX, opset 17, 3 nodes"));
     assert!(folder.text("analyze model.onnx --markdown").contains("| "));
     assert_eq!(folder.text("analyze model.onnx --csv nodes").lines().count(), 4);
     assert!(folder.text("completions zsh").contains("--require-backend"));

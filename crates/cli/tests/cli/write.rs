@@ -45,7 +45,7 @@ fn a_failed_export_leaves_nothing_and_never_replaces_its_input() {
     assert!(
         folder
             .fault("optimize model.onnx -o ./model.onnx", 2)
-            .contains("belongs to the input model")
+            .contains("is an input of this command")
     );
     assert_eq!(std::fs::read(folder.path("model.onnx")).unwrap(), original);
 
@@ -54,4 +54,29 @@ fn a_failed_export_leaves_nothing_and_never_replaces_its_input() {
     let link = tensorscope_core::link_url("", &model, &Default::default()).unwrap();
     assert!(folder.fault(&format!("optimize {link} -o out.onnx"), 2).contains("no weights"));
     assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_run_never_replaces_its_inputs() {
+    let folder = Folder::new();
+    outputs(&folder, "model.onnx", "cpu");
+    let original = std::fs::read(folder.path("in.npz")).unwrap();
+    let message = folder.fault("run model.onnx --inputs in.npz --outputs ./in.npz", 2);
+    assert!(message.contains("is an input of this command"), "{message}");
+    assert_eq!(std::fs::read(folder.path("in.npz")).unwrap(), original);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_output_is_written_through_a_symbolic_link_and_into_a_pipe() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("real.onnx"), "old").unwrap();
+    std::os::unix::fs::symlink("real.onnx", folder.path("link.onnx")).unwrap();
+    folder.text("optimize model.onnx -o link.onnx");
+    assert!(folder.path("link.onnx").is_symlink());
+    assert_eq!(outputs(&folder, "real.onnx", "cpu"), expected());
+
+    std::os::unix::fs::symlink("/dev/stdout", folder.path("pipe")).unwrap();
+    let piped = folder.run("run model.onnx --inputs in.npz --outputs pipe").stdout;
+    assert_eq!(npy::read_npz(&piped).unwrap(), expected());
 }

@@ -35,10 +35,12 @@ impl Meter<'_, '_> {
         self.pace.advance(2, 4);
         let bytes = self.peak_bandwidth().await?;
         self.pace.advance(3, 4);
+        // The machine may still have been busy with loading and compiling the first time.
+        let launch_ns = launch.median_ns.min(self.time_probe(&empty, MAX_SAMPLES).await?.median_ns);
         Ok(record!(Calibration {
             peak_flops_per_second: rounded(flops),
             peak_bytes_per_second: rounded(bytes),
-            launch_ns: rounded(launch.median_ns),
+            launch_ns: rounded(launch_ns),
             timer_step_ns: self.clock.step_ns,
             uses_timestamps: self.clock.uses_timestamps(),
             resident_invocations: self.most_invocations().await?,

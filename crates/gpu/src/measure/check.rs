@@ -20,19 +20,20 @@ const MAX_HELD_BYTES: u64 = if cfg!(target_arch = "wasm32") { 1 << 30 } else { 8
 /// Attention masks hold such values, which say nothing of the size of the rest.
 const MASK_MAGNITUDE: f64 = 1e4;
 
-/// Compares every tensor that the GPU stores, with the kernels that `tunings` chose.
+/// Compares every tensor that the GPU stores, with the kernels that `fusion` and `tunings` choose.
 pub async fn check_against_cpu(
     gpu: &Gpu,
     graph: &Graph,
     inputs: &[Tensor],
+    fusion: bool,
     tunings: &Tunings,
     watch: Watcher<'_>,
 ) -> Result<CpuCheck, GpuError> {
     let mut pace = Pace::new(Duration::MAX, watch);
     let mut checker = Checker { gpu, graph, inputs, tunings, pace: &mut pace };
-    let mut check = checker.compare(true).await?;
+    let mut check = checker.compare(fusion).await?;
     // A fused kernel stands for several nodes. Unless the fault lies in fusing, one of them has it.
-    if let Some(fused) = check.first_difference.as_mut().filter(|it| it.nodes.len() > 1)
+    if let Some(fused) = check.first_difference.as_mut().filter(|it| fusion && it.nodes.len() > 1)
         && let Ok(CpuCheck { first_difference: Some(single), .. }) = checker.compare(false).await
         && single.nodes.iter().all(|node| fused.nodes.contains(node))
     {

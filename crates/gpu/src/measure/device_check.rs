@@ -34,7 +34,7 @@ pub async fn check_device(gpu: &Gpu, watch: Watcher<'_>) -> Result<DeviceCheck, 
         let (graph, inputs) = seeded(graph.clone())?;
         let share = 0.2 + 0.3 * done as f64 / cases.len() as f64;
         let watch = &mut |_: &str, _| watch("Checking kernels against the CPU", share);
-        checks.push((*name, check_against_cpu(gpu, &graph, &inputs, &tunings, watch).await?));
+        checks.push((*name, check_against_cpu(gpu, &graph, &inputs, true, &tunings, watch).await?));
     }
     let product_side = product_side(calibration.peak_flops_per_second, gpu.adapter.is_software);
     let (graph, inputs) = seeded(chain(

@@ -14,7 +14,8 @@ use super::figures::rounded;
 use super::meter::Meter;
 use super::pace::{Pace, Watcher};
 use super::results::{Profile, Results, flops};
-use super::sampling::{MAX_SAMPLES, MAX_SUBMISSION_NS};
+use super::sampling::MAX_SAMPLES;
+use crate::run::MAX_SUBMISSION_NS;
 use crate::{Dispatch, Gpu, GpuError, Prepared, Run, RunOptions, Tunings};
 
 /// What each stage may spend, as a part of the time that is left as it starts.

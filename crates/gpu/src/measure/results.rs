@@ -12,7 +12,7 @@ use crate::wgsl::Shader;
 /// The results of one run.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// The caller fills in `dims` and `seeded_weights`.
+    /// Without `dims` and `seeded_weights`, which only the caller knows.
     pub measurement: Measurement,
     /// One for each launch, in order.
     pub kernels: Vec<KernelOccupancyStats>,

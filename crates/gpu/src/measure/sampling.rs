@@ -1,11 +1,11 @@
 //! Timing short work with a coarse clock: repeat it until the span clears the clock's step.
 
+use crate::run::MAX_SUBMISSION_NS;
+
 /// A span of this many steps is off by 1% at most.
 const STEPS_PER_SPAN: f64 = 100.0;
 /// Even a fine clock needs a span that outweighs the start and end of a pass.
 const MIN_SPAN_NS: f64 = 500_000.0;
-/// Longer submissions make the page unresponsive and risk the system's watchdog.
-pub const MAX_SUBMISSION_NS: f64 = 100e6;
 const MAX_REPEATS: u32 = 1 << 14;
 const MAX_GROWTH: f64 = 16.0;
 pub const MAX_SAMPLES: usize = 7;

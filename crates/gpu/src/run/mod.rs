@@ -5,6 +5,7 @@ mod prepared;
 pub(crate) mod transfer;
 
 pub(crate) use limits::label;
+pub(crate) use prepared::MAX_SUBMISSION_NS;
 pub use prepared::{Dispatch, Prepared};
 
 use std::ops::ControlFlow;

@@ -13,7 +13,7 @@ use crate::wgsl::{self, Shader, Variant, bound_reads};
 use crate::{DeviceBuffer, Gpu, GpuError, Pipeline};
 
 /// Longer submissions make the page unresponsive and risk the system's watchdog.
-const SUBMISSION_SECONDS: f64 = 0.1;
+pub(crate) const MAX_SUBMISSION_NS: f64 = 100e6;
 /// FLOPs and bytes in the first submission. Later ones follow the rate that the device shows.
 const FIRST_SOFTWARE_BUDGET: f64 = 1e8;
 const FIRST_HARDWARE_BUDGET: f64 = 1e10;
@@ -78,7 +78,8 @@ impl Prepared {
                 self.dispatches[done..done + count].iter().for_each(|it| it.encode(&mut pass));
             })
             .await?;
-            let affordable = cost * SUBMISSION_SECONDS / started.elapsed().as_secs_f64().max(1e-6);
+            let elapsed_ns = (started.elapsed().as_secs_f64() * 1e9).max(1e3);
+            let affordable = cost * MAX_SUBMISSION_NS / elapsed_ns;
             budget = affordable.min(budget * MAX_GROWTH);
             done += count;
         }

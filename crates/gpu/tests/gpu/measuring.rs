@@ -81,7 +81,7 @@ fn a_run_that_ends_early_says_why_and_keeps_what_it_has() {
 fn the_check_names_the_first_node_that_differs() {
     let (gpu, tunings) = (gpu(), Tunings::default());
     let check = |graph: &Graph, inputs: &[Tensor]| {
-        block_on(check_against_cpu(&gpu, graph, inputs, &tunings, &mut go_on)).unwrap()
+        block_on(check_against_cpu(&gpu, graph, inputs, true, &tunings, &mut go_on)).unwrap()
     };
     let sound = product(5, 12, 8, false);
     let agreement = check(&sound, &inputs_for(&sound));

@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 
 use pollster::block_on;
 use tensorscope_gpu::{GpuError, Phase, Progress, Run, RunOptions, Tunings, wgsl};
-use tensorscope_graph::DType::F32;
+use tensorscope_graph::DType::{F32, I32};
 use tensorscope_graph::Op;
 use tensorscope_ops::{Bindings, infer, lower_static, run_on_cpu};
 use tensorscope_plan::{Schedule, fuse};
 
-use crate::cases::{assert_close, carry_on, graph, inputs_for, product, rows, tuned};
+use crate::cases::{assert_close, carry_on, graph, inputs_for, int, product, rows, tuned};
 use crate::gpu;
 
 #[test]
@@ -68,8 +68,7 @@ fn a_bad_shader_and_a_lost_device_are_errors() {
 fn an_operator_that_only_the_cpu_runs_is_refused_by_name() {
     let graph = graph(|b| {
         let x = b.input("x", F32, "9, 9");
-        let as_int32 = tensorscope_graph::Attrs::default().with("to", 6i64);
-        vec![b.op_with(Op::BitCast, &[x], as_int32)]
+        vec![b.op_with(Op::BitCast, &[x], int("to", I32.onnx_code()))]
     });
     let refusal = block_on(tensorscope_gpu::run(&gpu(), &graph, &inputs_for(&graph)));
     assert!(matches!(refusal, Err(GpuError::Unsupported { op: "BitCast", .. })), "{refusal:?}");

@@ -4,16 +4,20 @@ mod backend;
 mod cost;
 mod kernel;
 mod memory;
+mod metric;
 mod occupancy;
 mod optimizer;
+mod sweep;
 mod treemap;
 
 pub use backend::*;
 pub use cost::*;
 pub use kernel::*;
 pub use memory::*;
+pub use metric::Metric;
 pub use occupancy::*;
 pub use optimizer::*;
+pub use sweep::*;
 pub use treemap::*;
 
 const MAX_MARKS: usize = 600;
@@ -86,14 +90,6 @@ mod tests {
             let uses = chart.inline_svg(&Selection::default()).contains(Ink::Measured.token());
             assert_eq!(uses, chart.measured, "{}", chart.title);
         }
-    }
-
-    #[test]
-    fn a_sweep_includes_both_ends() {
-        assert_eq!(sweep_values(1, 100), [1, 2, 4, 8, 16, 32, 64, 100]);
-        assert_eq!(sweep_values(5, 2), [2, 3, 4, 5]);
-        assert_eq!(sweep_values(7, 7), [7]);
-        assert!(sweep_values(0, u64::MAX).len() <= 12);
     }
 
     #[test]

@@ -63,7 +63,7 @@ impl Drawing<'_> {
             let rect = local(block.rect());
             if scale >= BORDER_SCALE {
                 self.block(block, rect, tint, selected, scale, &mut shapes);
-            } else if is_solid(block)
+            } else if block.is_solid()
                 && cells.insert((cell(rect.x * scale), cell(rect.y * scale), selected))
             {
                 shapes.push(speck(rect.at_least(1.5 / scale), tint, selected));
@@ -173,7 +173,7 @@ impl Drawing<'_> {
     /// The whole layout stretched over an area of this many pixels.
     pub fn overview(&self, size: Point) -> Vec<Shape> {
         let mut cells = FxHashSet::default();
-        let solid = self.blocks().filter(|(block, ..)| is_solid(block));
+        let solid = self.blocks().filter(|(block, ..)| block.is_solid());
         let (lit, plain): (Vec<_>, Vec<_>) = solid.partition(|&(.., selected)| selected);
         let speck = |(block, tint, selected): (&Block, Option<Tint>, bool)| {
             let rect = self.layout.in_overview(block.rect(), size).at_least(if selected {
@@ -187,55 +187,6 @@ impl Drawing<'_> {
         };
         plain.into_iter().chain(lit).filter_map(speck).collect()
     }
-}
-
-impl Layout {
-    /// Graphs are far taller than wide, so an overview scales each direction on its own.
-    pub fn in_overview(&self, rect: Rect, (width, height): Point) -> Rect {
-        let bounds = self.bounds().at_least(1.0);
-        let (x, y) = (width / bounds.width, height / bounds.height);
-        Rect::new(rect.x * x, rect.y * y, rect.width * x, rect.height * y)
-    }
-
-    /// How many nodes, folded groups, inputs and outputs it shows.
-    pub fn boxes(&self) -> usize {
-        self.blocks.iter().filter(|block| is_solid(block)).count()
-    }
-
-    /// Where reading starts: the middle of the fullest stretch of the top that `view` can hold.
-    pub fn start(&self, view: Rect) -> f64 {
-        let at_top = |block: &&Block| is_solid(block) && f64::from(block.y) < view.height;
-        let middle = |block: &Block| block.rect().centre().0;
-        let mut middles: Vec<f64> = self.blocks.iter().filter(at_top).map(middle).collect();
-        middles.sort_by(f64::total_cmp);
-        let stretch = |first: usize| {
-            let rest = &middles[first..];
-            &rest[..rest.partition_point(|&x| x <= rest[0] + 0.7 * view.width)]
-        };
-        let fullest = (0..middles.len()).rev().map(stretch).max_by_key(|it| it.len());
-        fullest.and_then(|it| Some((it.first()? + it.last()?) / 2.0)).unwrap_or(0.0)
-    }
-
-    /// The middle of the top of the group with this id, folded or not.
-    pub fn top_of_group(&self, id: u32) -> Option<Point> {
-        let block =
-            self.blocks.iter().find(|it| self.group(it).is_some_and(|group| group.id == id))?;
-        Some((block.rect().centre().0, block.y.into()))
-    }
-
-    /// Whether a click on a block folds or unfolds it: anywhere on a folded group, or on the name
-    /// of an open one.
-    pub fn toggles(&self, block: &Block, (_, y): Point) -> Option<u32> {
-        let on_name = y <= f64::from(block.y + caption::HEADER);
-        self.group(block).filter(|_| on_name || is_solid(block)).map(|group| group.id)
-    }
-}
-
-fn is_solid(block: &Block) -> bool {
-    matches!(
-        block.subject(),
-        Subject::Node(_) | Subject::Folded(_) | Subject::Input(_) | Subject::Output(_)
-    )
 }
 
 fn cell(pixels: f64) -> i32 {

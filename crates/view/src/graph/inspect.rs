@@ -1,4 +1,4 @@
-//! Everything that the report says about one node, and finding nodes by name.
+//! Everything that the report says about one node.
 
 use tensorscope_report::{NodeInfo, Report, units};
 
@@ -143,30 +143,4 @@ fn refusals<'a>(report: &'a Report, origins: &'a Selection) -> impl Iterator<Ite
         let refusals = backend.refusals.iter().filter(|refusal| origins.touches(&refusal.nodes));
         refusals.map(|refusal| detail(&backend.backend, &refusal.reason))
     })
-}
-
-/// The nodes whose name, operator or tensors' names hold every word of a query. Those with exactly
-/// that name or operator are preferred.
-pub fn search(graph: Staged, query: &str) -> Vec<u32> {
-    let query = query.trim().to_lowercase();
-    let holds = |name: &str| query.split_whitespace().all(|word| text::matches(name, word));
-    let found = |test: &dyn Fn(&NodeInfo) -> bool| -> Vec<u32> {
-        (0..).zip(&graph.graph.nodes).filter(|(_, node)| test(node)).map(|(id, _)| id).collect()
-    };
-    let is = |name: &str| name.len() == query.len() && holds(name);
-    let tensors = |node: &NodeInfo| {
-        let tensors = node.inputs.iter().chain(&node.outputs).flatten();
-        tensors.filter_map(|&tensor| graph.tensor(tensor)).any(|tensor| holds(&tensor.name))
-    };
-    let tests: [&dyn Fn(&NodeInfo) -> bool; 3] = [
-        &|node| is(&node.name) || is(&node.op),
-        &|node| holds(&node.name) || holds(&node.op),
-        &tensors,
-    ];
-    tests
-        .into_iter()
-        .filter(|_| !query.is_empty())
-        .map(found)
-        .find(|nodes| !nodes.is_empty())
-        .unwrap_or_default()
 }

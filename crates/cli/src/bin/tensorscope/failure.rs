@@ -1,7 +1,7 @@
 //! Why a command did not end with status 0.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tensorscope_formats::npy::NpyError;
 
@@ -24,6 +24,19 @@ pub enum Failure {
     Export(#[from] tensorscope_formats::onnx::WriteError),
     #[error("standard output: {0}")]
     Output(io::Error),
-    #[error("{0}")]
-    Usage(String),
+    #[error("{} is an input of this command; choose another name", .0.display())]
+    WouldReplaceInput(PathBuf),
+    #[error("{} is not a tuning file", .0.display())]
+    NotTunings(PathBuf),
+}
+
+impl Failure {
+    /// Fails with status 1 if there is any reason to.
+    pub fn unless_none(reasons: Vec<String>) -> Result<(), Failure> {
+        if reasons.is_empty() { Ok(()) } else { Err(Failure::Gates(reasons)) }
+    }
+
+    pub fn at(path: &Path) -> impl Fn(io::Error) -> Failure {
+        move |cause| Failure::File { path: path.to_owned(), cause }
+    }
 }

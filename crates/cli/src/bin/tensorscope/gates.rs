@@ -32,7 +32,8 @@ impl Gates {
         }
     }
 
-    pub fn check(&self, report: &Report) -> Result<(), Failure> {
+    /// Why the report does not pass, if it does not.
+    pub fn failures(&self, report: &Report) -> Result<Vec<String>, Failure> {
         let mut reasons = Vec::new();
         for id in &self.require_backend {
             reasons.extend(refusals(report, id)?);
@@ -44,7 +45,7 @@ impl Gates {
         reasons.extend(self.max_flops.and_then(|limit| {
             excess("--max-flops", cost.total_flops.total_flops, cost.partial, limit, flops)
         }));
-        if reasons.is_empty() { Ok(()) } else { Err(Failure::Gates(reasons)) }
+        Ok(reasons)
     }
 }
 

@@ -3,11 +3,13 @@
 mod args;
 mod commands;
 mod failure;
-mod files;
 mod gates;
+mod input;
 mod options;
+mod pending_file;
 mod progress;
 mod render;
+mod stdout;
 
 use std::io::Write;
 use std::process::ExitCode;

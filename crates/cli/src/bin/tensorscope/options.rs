@@ -7,7 +7,7 @@ use clap::builder::PossibleValuesParser;
 use tensorscope_report::{OptimizationConfig, PoolingPolicy, Settings};
 
 use crate::failure::Failure;
-use crate::files;
+use crate::input;
 
 #[derive(Args)]
 pub struct Options {
@@ -80,7 +80,7 @@ impl AnalysisOptions {
             settings.backends.clone_from(&self.backends);
         }
         for path in &self.backend_tables {
-            settings.backend_tables.push(files::read_text(path)?);
+            settings.backend_tables.push(input::read_text(path)?);
         }
         settings.device = self.estimate_on.clone().or(settings.device);
         settings.pooling =

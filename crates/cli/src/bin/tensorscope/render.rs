@@ -3,7 +3,7 @@
 use clap::builder::styling::{AnsiColor, Style};
 use tensorscope_report::units::{bytes, count, duration, flops, plural, si};
 use tensorscope_report::{Comparison, Diagnostic, Report, Severity};
-use tensorscope_view::{Stage, Table, tables, terminal_safe};
+use tensorscope_view::{Stage, Table, conditions, tables, terminal_safe};
 
 pub const ALERT: Style = AnsiColor::Red.on_default().bold();
 const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
@@ -65,25 +65,18 @@ pub fn report(report: &Report) -> String {
         .line(&report.pooling);
     if let Some(measurement) = &report.measurement {
         page.heading(&format!("Kernels (measured on {})", measurement.adapter));
-        let remarks = [
-            measurement.calibration.as_ref().map(|c| {
-                format!(
-                    "Peak {}, {}. {}",
-                    si(c.peak_flops_per_second, "FLOP/s"),
-                    si(c.peak_bytes_per_second, "B/s"),
-                    c.timing_method()
-                )
-            }),
-            measurement
-                .graph_time_ns
-                .map(|time| format!("The whole graph took {}.", duration(time))),
-            measurement
-                .seeded_weights
-                .then(|| "Absent weights were replaced by seeded values.".to_owned()),
-            measurement.cpu_check.as_ref().map(ToString::to_string),
-            measurement.stopped.as_ref().map(|reason| format!("The run ended early: {reason}")),
-        ];
-        remarks.iter().flatten().for_each(|remark| _ = page.line(remark));
+        let peak = measurement.calibration.as_ref().map(|device| {
+            let arithmetic = si(device.peak_flops_per_second, "FLOP/s");
+            format!("Peak {arithmetic}, {}.", si(device.peak_bytes_per_second, "B/s"))
+        });
+        let time = measurement.graph_time_ns.map(duration);
+        let remarks = peak
+            .into_iter()
+            .chain(conditions::method(measurement))
+            .chain(time.map(|time| format!("The whole graph took {time}.")))
+            .chain(measurement.cpu_check.as_ref().map(ToString::to_string))
+            .chain(conditions::warnings(measurement));
+        remarks.for_each(|remark| _ = page.line(remark));
         page.table(&tables::kernel_means(report), 2 * ROWS);
     }
     diagnostics(&mut page, &report.diagnostics);
@@ -91,17 +84,8 @@ pub fn report(report: &Report) -> String {
 }
 
 fn overview(page: &mut Page, report: &Report) {
-    let model = &report.model;
-    let opsets = model
-        .opsets
-        .iter()
-        .filter(|_| model.format == "onnx")
-        .map(|(domain, version)| format!("{domain} {version}"));
-    let facts: Vec<String> = [model.format.clone(), plural(report.cost.num_nodes, "node")]
-        .into_iter()
-        .chain(opsets)
-        .collect();
-    page.heading(&format!("{} ({})", model.name, facts.join(", ")));
+    let facts = conditions::model_facts(report);
+    page.heading(&format!("{} ({})", report.model.name, facts.join(", ")));
     for dimension in &report.dimensions {
         page.line(format!(
             "  {} = {}{}",

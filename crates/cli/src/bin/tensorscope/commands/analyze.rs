@@ -7,10 +7,10 @@ use tensorscope_view::tables;
 use crate::args::Analyze;
 use crate::failure::Failure;
 use crate::progress::Progress;
-use crate::{files, render};
+use crate::{input, render, stdout};
 
 pub fn analyze(args: &Analyze) -> Result<(), Failure> {
-    let (model, _) = files::open(&args.file)?;
+    let (model, _) = input::open(&args.file)?;
     let settings = settings(args, &model)?;
     present(args, &model, report_of(&model, &settings, model.stored.measured.as_ref())?)
 }
@@ -34,24 +34,21 @@ pub fn report_of(
 
 /// Prints the report in the form that was asked for, and then gives the gates' verdict.
 pub fn present(args: &Analyze, model: &Model, report: Report) -> Result<(), Failure> {
-    let verdict = args.gates.check(&report);
-    if matches!(verdict, Err(Failure::Engine(_))) {
-        return verdict;
-    }
+    let failures = args.gates.failures(&report)?;
     let maker = |name: &Option<String>| {
         tables::ALL.iter().find(|(known, _)| Some(*known) == name.as_deref()).map(|(_, make)| make)
     };
     let form = &args.form;
     if form.json {
-        files::print_json(&tensorscope_core::saved_report(model, report)?)?;
+        stdout::print_json(&tensorscope_core::saved_report(model, report)?)?;
     } else if form.markdown {
-        files::print(|out| out.write_all(tensorscope_view::markdown(&report).as_bytes()))?;
+        stdout::print(|out| out.write_all(tensorscope_view::markdown(&report).as_bytes()))?;
     } else if let Some(make) = maker(&form.csv) {
-        files::print(|out| out.write_all(make(&report).to_csv().as_bytes()))?;
+        stdout::print(|out| out.write_all(make(&report).to_csv().as_bytes()))?;
     } else if let Some(make) = maker(&form.table) {
-        files::print_styled(&make(&report).to_text(usize::MAX))?;
+        stdout::print_styled(&make(&report).to_text(usize::MAX))?;
     } else {
-        files::print_styled(&render::report(&report))?;
+        stdout::print_styled(&render::report(&report))?;
     }
-    verdict
+    Failure::unless_none(failures)
 }

@@ -6,20 +6,20 @@ use tensorscope_report::Report;
 use super::analyze::report_of;
 use crate::args::Diff;
 use crate::failure::Failure;
-use crate::{files, render};
+use crate::{input, render, stdout};
 
 pub fn diff(args: &Diff) -> Result<(), Failure> {
-    let ((before, _), (after, _)) = (files::open(&args.before)?, files::open(&args.after)?);
+    let ((before, _), (after, _)) = (input::open(&args.before)?, input::open(&args.after)?);
     let comparison =
         tensorscope_core::compare(&report(args, &before, &after)?, &report(args, &after, &before)?);
     if args.json {
-        files::print_json(&comparison)
+        stdout::print_json(&comparison)
     } else if args.markdown {
-        files::print(|out| {
+        stdout::print(|out| {
             out.write_all(tensorscope_view::comparison_markdown(&comparison).as_bytes())
         })
     } else {
-        files::print_styled(&render::comparison(&comparison))
+        stdout::print_styled(&render::comparison(&comparison))
     }
 }
 

@@ -10,7 +10,7 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command, Link};
 use crate::failure::Failure;
-use crate::files;
+use crate::{input, stdout};
 
 pub fn execute(command: Command) -> Result<(), Failure> {
     match command {
@@ -21,20 +21,20 @@ pub fn execute(command: Command) -> Result<(), Failure> {
         Command::Run(args) => run::run(&args),
         Command::Link(args) => link(&args),
         Command::Diff(args) => diff::diff(&args),
-        Command::Schema => files::print_json(&schemars::schema_for!(tensorscope_report::Report)),
+        Command::Schema => stdout::print_json(&schemars::schema_for!(tensorscope_report::Report)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tensorscope", &mut script);
-            files::print(|out| out.write_all(&script))
+            stdout::print(|out| out.write_all(&script))
         }
     }
 }
 
 fn link(args: &Link) -> Result<(), Failure> {
-    let (model, _) = files::open(&args.file)?;
+    let (model, _) = input::open(&args.file)?;
     let settings = args.options.over(&model.stored.settings)?;
     // A link that would open to an error is not worth printing.
     analyze::report_of(&model, &settings, model.stored.measured.as_ref())?;
     let link = tensorscope_core::link_url(&args.base, &model, &settings)?;
-    files::print(|out| writeln!(out, "{link}"))
+    stdout::print(|out| writeln!(out, "{link}"))
 }

@@ -11,12 +11,13 @@ use tensorscope_view::tables;
 
 use crate::args::Optimize;
 use crate::failure::Failure;
-use crate::files::{self, PendingFile};
+use crate::pending_file::PendingFile;
 use crate::progress::Progress;
 use crate::render::{self, Page};
+use crate::{input, stdout};
 
 pub fn optimize(args: &Optimize) -> Result<(), Failure> {
-    let (model, protected) = files::open(&args.file)?;
+    let (model, protected) = input::open(&args.file)?;
     let settings = args.options.over(&model.stored.settings);
     let mut page = Page::default();
     let progress = Progress::start("Optimizing");
@@ -28,7 +29,7 @@ pub fn optimize(args: &Optimize) -> Result<(), Failure> {
         page.heading("Verification").table(&tables::verification(&verification), usize::MAX);
         if !verification.matches {
             drop(progress);
-            files::print_styled(&page.0)?;
+            stdout::print_styled(&page.0)?;
             return Err(Failure::Gates(vec![mismatch(&model.graph, &verification)]));
         }
         page.line("\nThe optimized graph gives the same outputs.");
@@ -45,13 +46,14 @@ pub fn optimize(args: &Optimize) -> Result<(), Failure> {
         plural(stats.optimized_ops, "node")
     ));
     for path in written {
-        let size = path.metadata().map_err(files::at(&path))?.len();
-        page.line(format!("Wrote {} ({}).", path.display(), bytes(size as f64)));
+        let size = path.metadata().ok().filter(|found| found.is_file());
+        let size = size.map(|found| format!(" ({})", bytes(found.len() as f64)));
+        page.line(format!("Wrote {}{}.", path.display(), size.unwrap_or_default()));
     }
     if !warnings.is_empty() {
         render::diagnostics(&mut page, &warnings);
     }
-    files::print_styled(&page.0)
+    stdout::print_styled(&page.0)
 }
 
 fn mismatch(graph: &Graph, verification: &Verification) -> String {

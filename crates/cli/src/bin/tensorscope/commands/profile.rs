@@ -7,19 +7,21 @@ use std::time::Duration;
 
 use pollster::block_on;
 use tensorscope_core::{Measured, Runnable};
-use tensorscope_gpu::{Gpu, GpuOptions, ProfileOptions, RunOptions, Tunings};
+use tensorscope_gpu::{Gpu, GpuError, GpuOptions, ProfileOptions, RunOptions, Tunings};
 use tensorscope_report::{CpuCheck, record};
 
 use super::analyze;
 use crate::args::Profile;
 use crate::failure::Failure;
-use crate::files::{self, PendingFile};
+use crate::pending_file::PendingFile;
 use crate::progress::Progress;
+use crate::{input, stdout};
 
 pub fn profile(args: &Profile) -> Result<(), Failure> {
-    let (model, protected) = files::open(&args.analyze.file)?;
+    let (model, mut protected) = input::open(&args.analyze.file)?;
+    protected.extend(args.inputs.clone());
     let mut settings = analyze::settings(&args.analyze, &model)?;
-    let given = args.inputs.as_deref().map(|path| files::read_arrays(path, &model.graph));
+    let given = args.inputs.as_deref().map(|path| input::read_arrays(path, &model.graph));
     let given = given.transpose()?.unwrap_or_default();
     settings
         .shapes
@@ -31,7 +33,7 @@ pub fn profile(args: &Profile) -> Result<(), Failure> {
     let (tuning_file, trace_file) = (create(&args.tuning)?, create(&args.trace)?);
 
     let runnable = tensorscope_core::runnable(&model, &settings, &given)?;
-    let measured = measure(args, runnable, &mut tunings)?;
+    let measured = measure(args, &runnable, &mut tunings)?;
     if let Some(file) = tuning_file {
         file.finish_with(&serde_json::json!(tunings).to_string())?;
     }
@@ -48,8 +50,12 @@ pub fn profile(args: &Profile) -> Result<(), Failure> {
     }
 }
 
-fn measure(args: &Profile, runnable: Runnable, tunings: &mut Tunings) -> Result<Measured, Failure> {
-    let Runnable { graph, inputs, dims, seeded_weights, fusion, reorder } = runnable;
+fn measure(
+    args: &Profile,
+    runnable: &Runnable,
+    tunings: &mut Tunings,
+) -> Result<Measured, Failure> {
+    let Runnable { ref graph, ref inputs, fusion, reorder, .. } = *runnable;
     let (gpu, progress) = (request_gpu()?, Progress::start("Measuring"));
     let options = ProfileOptions {
         budget: Duration::from_secs(args.seconds.into()),
@@ -59,17 +65,14 @@ fn measure(args: &Profile, runnable: Runnable, tunings: &mut Tunings) -> Result<
     };
     let watch = &mut watcher(&progress);
     let profile =
-        block_on(tensorscope_gpu::profile(&gpu, &graph, &inputs, &options, tunings, watch))?;
-    let mut measurement = profile.measurement;
-    (measurement.dims, measurement.seeded_weights) = (dims, seeded_weights);
+        block_on(tensorscope_gpu::profile(&gpu, graph, inputs, &options, tunings, watch))?;
+    let mut measured = runnable.measured(profile.measurement, profile.kernels);
     if args.check {
-        let check =
-            block_on(tensorscope_gpu::check_against_cpu(&gpu, &graph, &inputs, tunings, watch));
-        measurement.cpu_check = Some(
-            check.unwrap_or_else(|error| record!(CpuCheck { stopped: Some(error.to_string()) })),
-        );
+        let check = tensorscope_gpu::check_against_cpu(&gpu, graph, inputs, fusion, tunings, watch);
+        let stopped = |error: GpuError| record!(CpuCheck { stopped: Some(error.to_string()) });
+        measured.measurement.cpu_check = Some(block_on(check).unwrap_or_else(stopped));
     }
-    Ok(Measured { measurement, kernels: profile.kernels })
+    Ok(measured)
 }
 
 pub fn calibrate() -> Result<(), Failure> {
@@ -77,10 +80,9 @@ pub fn calibrate() -> Result<(), Failure> {
         let (gpu, progress) = (request_gpu()?, Progress::start("Calibrating the device"));
         block_on(tensorscope_gpu::check_device(&gpu, &mut watcher(&progress)))?
     };
-    files::print(|out| write!(out, "{check}"))?;
-    let failures: Vec<String> =
-        check.failures().map(|kind| format!("the {kind} kernel differs from the CPU")).collect();
-    if failures.is_empty() { Ok(()) } else { Err(Failure::Gates(failures)) }
+    stdout::print(|out| write!(out, "{check}"))?;
+    let differs = |kind| format!("the {kind} kernel differs from the CPU");
+    Failure::unless_none(check.failures().map(differs).collect())
 }
 
 pub fn request_gpu() -> Result<Gpu, Failure> {
@@ -99,14 +101,13 @@ fn read_tunings(path: &Path) -> Result<Tunings, Failure> {
     match std::fs::read(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Tunings::default()),
         read => {
-            let bytes = read.map_err(files::at(path))?;
+            let bytes = read.map_err(Failure::at(path))?;
             // Any other JSON object would read as empty, and then be overwritten.
             let tunings = serde_json::from_slice::<serde_json::Value>(&bytes)
                 .ok()
                 .filter(|json| json.get("adapters").is_some());
             let tunings = tunings.and_then(|json| serde_json::from_value(json).ok());
-            tunings
-                .ok_or_else(|| Failure::Usage(format!("{} is not a tuning file", path.display())))
+            tunings.ok_or_else(|| Failure::NotTunings(path.to_owned()))
         }
     }
 }

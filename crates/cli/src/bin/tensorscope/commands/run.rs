@@ -4,14 +4,16 @@ use tensorscope_formats::npy;
 
 use crate::args::{Device, Run};
 use crate::failure::Failure;
-use crate::files::{self, PendingFile};
+use crate::input;
+use crate::pending_file::PendingFile;
 use crate::progress::Progress;
 
 pub fn run(args: &Run) -> Result<(), Failure> {
-    let (model, protected) = files::open(&args.file)?;
+    let (model, mut protected) = input::open(&args.file)?;
+    protected.push(args.inputs.clone());
     let graph = &*model.graph;
     let inputs =
-        tensorscope_core::inputs_in_order(graph, &files::read_arrays(&args.inputs, graph)?)?;
+        tensorscope_core::inputs_in_order(graph, &input::read_arrays(&args.inputs, graph)?)?;
     let mut file = PendingFile::create(&args.outputs, &protected)?;
     let _progress = Progress::start("Running");
     let outputs = match args.device {
