@@ -24,7 +24,6 @@ use tensorscope_optimize::{OptimizeError, Target, optimize};
 use tensorscope_report::{BackendSummary, Diagnostic, OptimizationConfig, Settings};
 
 pub use own::Compiled;
-pub use selection::{ids, table_id};
 pub use upgrade::upgrade_losses;
 
 use seen::Seen;

@@ -11,6 +11,7 @@ macro_rules! built_in {
     ($($id:literal,)*) => { &[$(($id, include_str!(concat!("../tables/", $id, ".json"))),)*] };
 }
 
+/// In the order that a report lists them.
 const BUILT_IN: &[(&str, &str)] = built_in![
     "ort-webgpu",
     "ort-webgpu-jsep",
@@ -46,16 +47,6 @@ impl Backend {
     }
 }
 
-/// The ids of the built-in backends.
-pub fn ids() -> impl Iterator<Item = &'static str> {
-    [WEBGPU, CPU].into_iter().chain(BUILT_IN.iter().map(|(id, _)| *id))
-}
-
-/// Validates the text of a user's table, and gives its id.
-pub fn table_id(text: &str) -> Result<String, BackendError> {
-    Ok(user_table(text)?.backend)
-}
-
 /// Parsed on first use.
 pub(crate) fn built_in(id: &str) -> Option<&'static Table> {
     static PARSED: [OnceLock<Table>; BUILT_IN.len()] = [const { OnceLock::new() }; BUILT_IN.len()];
@@ -75,7 +66,8 @@ fn user_table(text: &str) -> Result<Table, BackendError> {
 pub(crate) fn select(settings: &Settings) -> Result<Vec<Backend>, BackendError> {
     let tables = settings.backend_tables.iter().map(|text| user_table(text));
     let mut tables = tables.collect::<Result<Vec<_>, _>>()?;
-    let mut known: Vec<String> = ids().map(str::to_owned).collect();
+    let ids = [WEBGPU, CPU].into_iter().chain(BUILT_IN.iter().map(|(id, _)| *id));
+    let mut known: Vec<String> = ids.map(str::to_owned).collect();
     for table in &tables {
         if !known.contains(&table.backend) {
             known.push(table.backend.clone());
@@ -106,6 +98,22 @@ mod tests {
             let table = Table::parse(text).unwrap_or_else(|error| panic!("{id}: {error}"));
             assert_eq!(table.backend, *id);
             assert!(!table.sources.is_empty() && table.ops.is_some(), "{id}");
+        }
+    }
+
+    #[test]
+    fn each_table_is_listed_here_and_in_the_manual() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let manual = std::fs::read_to_string(root.join("../../docs/backends.md")).unwrap();
+        for file in root.join("tables").read_dir().unwrap() {
+            let name = file.unwrap().file_name().into_string().unwrap();
+            match name.strip_suffix(".json") {
+                None | Some("fusions" | "schemas") => {}
+                Some(id) => {
+                    assert!(built_in(id).is_some(), "add \"{id}\" to BUILT_IN");
+                    assert!(manual.contains(&format!("`{id}`")), "add {id} to docs/backends.md");
+                }
+            }
         }
     }
 }

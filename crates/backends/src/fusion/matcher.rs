@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use tensorscope_graph::{Dim, Op, ValueId};
 
-use super::pattern::Term;
 use crate::seen::{Role, Seen};
+use crate::table::Term;
 
 /// Steps of backtracking for one attempt.
 const FUEL: u32 = 4096;

@@ -1,68 +1,17 @@
 //! Applying a backend's fusion patterns, and finding those that narrowly fail.
 
 mod matcher;
-mod pattern;
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Deserialize;
-use serde::de::{Deserializer, Error};
 use tensorscope_graph::{Op, ValueId};
 use tensorscope_report::{BackendSummary, FusionCount, MissedFusion, record};
 
 use crate::legality::Verdict;
 use crate::seen::{Role, Seen};
-use crate::table::{Type, TypeSet};
+use crate::table::{Fusion, FusionRef, Pattern, Term, Type};
 use matcher::{Fused, Group, Match};
-use pattern::{Pattern, Term};
-
-/// ONNX Runtime's fusions, which any table can name.
-static NAMED: LazyLock<Vec<Fusion>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../tables/fusions.json"))
-        .expect("a test parses each built-in table")
-});
-
-#[derive(Deserialize)]
-pub(crate) struct Fusion {
-    name: String,
-    /// Alternatives, tried in turn.
-    patterns: Vec<Pattern>,
-    /// The operator that later patterns see in its place.
-    result: Option<String>,
-    /// Of the result.
-    types: Option<TypeSet>,
-    rank: Option<usize>,
-    min_opset: Option<u32>,
-    /// False where the runtime is more lenient than the patterns, which would raise false alarms.
-    reports_misses: Option<bool>,
-}
-
-/// An element of a table's `fusions`.
-pub(crate) enum FusionRef {
-    Named(&'static Fusion),
-    Inline(Fusion),
-}
-
-impl<'de> Deserialize<'de> for FusionRef {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<FusionRef, D::Error> {
-        match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(name) => {
-                let named = NAMED.iter().find(|fusion| fusion.name == name).map(FusionRef::Named);
-                named.ok_or_else(|| {
-                    let known: Vec<&str> =
-                        NAMED.iter().map(|fusion| fusion.name.as_str()).collect();
-                    D::Error::custom(format!(
-                        "there is no fusion '{name}' among {}",
-                        known.join(", ")
-                    ))
-                })
-            }
-            inline => Fusion::deserialize(inline).map(FusionRef::Inline).map_err(D::Error::custom),
-        }
-    }
-}
 
 struct Miss<'a> {
     pattern: &'a str,
@@ -90,15 +39,10 @@ pub(crate) fn apply(
     let fused = Fused { seen, groups: Vec::new(), group_of: vec![None; seen.nodes.len()] };
     let mut fuser = Fuser { fused, verdicts, misses: BTreeMap::new() };
     let mut by_op = FxHashMap::<&str, Vec<usize>>::default();
-    seen.nodes
-        .iter()
-        .enumerate()
-        .for_each(|(index, node)| by_op.entry(node.node.op_name()).or_default().push(index));
-    for fusion in fusions {
-        let fusion: &Fusion = match fusion {
-            FusionRef::Named(fusion) => fusion,
-            FusionRef::Inline(fusion) => fusion,
-        };
+    for (index, node) in seen.nodes.iter().enumerate() {
+        by_op.entry(node.node.op_name()).or_default().push(index);
+    }
+    for fusion in fusions.iter().map(FusionRef::get) {
         for Pattern(pattern) in &fusion.patterns {
             let Term::Node { ops, .. } = pattern else { continue };
             if !pattern.may_match(&|op| by_op.contains_key(op)) {

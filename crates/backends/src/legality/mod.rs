@@ -1,5 +1,6 @@
 //! Judging each node against a table.
 
+mod constraints;
 mod kernel;
 mod shapes;
 
@@ -10,7 +11,8 @@ use tensorscope_graph::{DType, ONNX_DOMAIN, Op};
 use crate::schema::{self, FunctionStep, Schema, Schemas};
 use crate::seen::{Role, Seen, SeenNode, Signature};
 use crate::selection::built_in;
-use crate::table::{Entry, Matching, Outcome, Table, Type};
+use crate::table::{Entry, Matching, Table, Type};
+use constraints::Outcome;
 use kernel::{Lookup, bound_to};
 
 /// How deep standard functions are followed into one another.
@@ -216,8 +218,8 @@ impl<'a> Judge<'a> {
             schema::at(&class.history, node.node.opset).map_or(&none, |schema| &schema.defaults);
         let constraints =
             class.entry.filter(|_| !expanded).into_iter().flat_map(|entry| &entry.constraints);
-        let outcomes =
-            constraints.filter_map(|constraint| constraint.check(seen, node.node, defaults));
+        let outcomes = constraints
+            .filter_map(|constraint| constraints::check(constraint, seen, node.node, defaults));
         let mut more = Vec::new();
         for outcome in shapes::check(&self.lookup.table.global_rules, seen, node.node)
             .into_iter()

@@ -2,8 +2,9 @@
 
 use tensorscope_graph::{Dim, Node};
 
+use super::constraints::Outcome;
 use crate::seen::{Role, Seen};
-use crate::table::{GlobalRules, Outcome, Strictness};
+use crate::table::{GlobalRules, Strictness};
 
 /// The first rule that an input breaks, or else one that cannot be settled.
 pub(super) fn check(rules: &GlobalRules, seen: &Seen, node: &Node) -> Option<Outcome> {

@@ -1,6 +1,8 @@
 //! The format of a backend table.
 
 mod constraint;
+mod fusion;
+mod pattern;
 mod types;
 
 use std::collections::BTreeMap;
@@ -8,10 +10,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use tensorscope_graph::ONNX_DOMAIN;
 
-pub(crate) use constraint::{Constraint, Literal, Outcome};
+pub(crate) use constraint::{Constraint, Literal, Rule};
+pub(crate) use fusion::{Fusion, FusionRef};
+pub(crate) use pattern::{Pattern, Term};
 pub(crate) use types::{Type, TypeSet};
-
-use crate::fusion::FusionRef;
 
 /// Kernels here serve the operator of the same name, after a change of layout.
 const CHANNELS_LAST_DOMAIN: &str = "com.ms.internal.nhwc";

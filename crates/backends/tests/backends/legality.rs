@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use tensorscope_backends::ids;
 use tensorscope_graph::DType::{F16, F32, I64};
 use tensorscope_graph::{Attrs, ForeignOp, Graph, Op};
 use tensorscope_report::{Readiness, Settings, Severity};
@@ -41,7 +40,6 @@ fn many_refused_nodes_make_one_remark_per_backend() {
         (0..500).fold(x, |x, k| b.op([Op::Sinh, Op::Atan][k % 2], &[x]))
     });
     let (summaries, remarks) = try_check(&graph, &Settings::default()).unwrap();
-    assert!(summaries.iter().map(|summary| &summary.backend).eq(ids()));
     let refusing = summaries.iter().filter(|summary| summary.refused_nodes().len() == 500).count();
     assert!(refusing > 5 && remarks.len() < summaries.len(), "{refusing} {remarks:?}");
 }

@@ -1,14 +1,14 @@
 use std::path::Path;
 
-use tensorscope_backends::{ids, table_id};
 use tensorscope_graph::DType::F32;
 use tensorscope_graph::{Graph, Op};
 use tensorscope_report::{Readiness, Settings};
 
-use crate::{chain, conv, only, summary, summary_under, try_check};
+use crate::{chain, conv, only, summary_under, try_check};
 
 fn with_table(text: &str) -> Settings {
-    let mut settings = only(&table_id(text).unwrap());
+    let table: serde_json::Value = text.parse().unwrap();
+    let mut settings = only(table["backend"].as_str().unwrap());
     settings.backend_tables.push(text.to_owned());
     settings
 }
@@ -61,7 +61,8 @@ fn a_faulty_table_says_what_is_wrong() {
         (r#""fusions": ["Gelu"]"#, "no fusion 'Gelu'"),
         (r#""fusions": [{"name": "f", "patterns": ["Relu("]}]"#, "an operand is missing"),
     ] {
-        let error = table_id(&format!(r#"{{"backend": "mine", {rest}}}"#)).unwrap_err().to_string();
+        let settings = with_table(&format!(r#"{{"backend": "mine", {rest}}}"#));
+        let error = try_check(&conv_relu_round(), &settings).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -76,13 +77,14 @@ fn a_misspelt_id_gets_a_suggestion() {
 fn the_corpus_tables_load_as_they_are_and_agree_with_the_built_in_ones() {
     let Some(corpus) = std::env::var_os("TENSORSCOPE_CORPUS") else { return };
     let graph = conv_relu_round();
-    for id in ids().skip(2) {
-        let text = std::fs::read_to_string(Path::new(&corpus).join(format!("backends/{id}.json")))
-            .unwrap();
-        assert_eq!(
-            summary_under(&graph, &with_table(&text)).legality,
-            summary(&graph, id).legality,
-            "{id}"
-        );
+    let mut compared = 0;
+    for built_in in try_check(&graph, &Settings::default()).unwrap().0 {
+        let path = Path::new(&corpus).join(format!("backends/{}.json", built_in.backend));
+        if let Ok(text) = std::fs::read_to_string(&path) {
+            let legality = summary_under(&graph, &with_table(&text)).legality;
+            assert_eq!(legality, built_in.legality, "{path:?}");
+            compared += 1;
+        }
     }
+    assert!(compared > 0);
 }

@@ -7,12 +7,11 @@ use serde::Deserialize;
 /// Bounds the recursion and the backtracking that a user's table can cause.
 const MAX_TERMS: usize = 48;
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Pattern(pub Term);
+pub(crate) struct Pattern(pub Term);
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Term {
+pub(crate) enum Term {
     /// `_`
     Any,
     /// The same tensor wherever the name appears.
