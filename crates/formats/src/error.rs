@@ -2,13 +2,9 @@
 
 use std::io;
 
-use tensorscope_graph::limits::{MAX_NESTING, MAX_NODES, MAX_RANK};
-use tensorscope_graph::{DeclaredDim, DeclaredType, TensorError};
+use tensorscope_graph::TensorError;
 
-/// Bytes that the structure of one graph may take once decoded. Weights are not counted.
-pub const MAX_STRUCTURE_BYTES: u64 = 1 << 30;
-/// Bytes of a file that is read whole: JSON, or a link.
-pub const MAX_TEXT_BYTES: u64 = 1 << 29;
+use crate::Limit;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -55,56 +51,3 @@ impl From<TensorError> for ReadError {
     }
 }
 
-/// A bound that an input exceeds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Limit {
-    #[error("the graph is over the limit of {MAX_NODES} nodes, with function calls expanded")]
-    Nodes,
-    #[error("subgraphs, functions or types are nested beyond the limit of {MAX_NESTING} levels")]
-    Nesting,
-    #[error("a tensor is over the rank limit of {MAX_RANK} axes")]
-    Rank,
-    #[error("the graph's structure is over the limit of {} MiB decoded", MAX_STRUCTURE_BYTES >> 20)]
-    Structure,
-    #[error("the text is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)]
-    Text,
-}
-
-impl Limit {
-    pub(crate) fn check_nodes(count: usize) -> Result<(), Limit> {
-        if count <= MAX_NODES { Ok(()) } else { Err(Limit::Nodes) }
-    }
-
-    pub(crate) fn check_nesting(depth: usize) -> Result<(), Limit> {
-        if depth <= MAX_NESTING { Ok(()) } else { Err(Limit::Nesting) }
-    }
-
-    pub(crate) fn check_rank(rank: usize) -> Result<(), Limit> {
-        if rank <= MAX_RANK { Ok(()) } else { Err(Limit::Rank) }
-    }
-}
-
-/// Roughly what a value takes in memory, beyond its name and type.
-pub(crate) const VALUE_BYTES: u64 = 96;
-
-/// Counts decoded bytes against [`MAX_STRUCTURE_BYTES`].
-#[derive(Default)]
-pub(crate) struct StructureBudget(u64);
-
-impl StructureBudget {
-    #[inline]
-    pub(crate) fn spend(&mut self, bytes: u64) -> Result<(), Limit> {
-        self.0 = self.0.saturating_add(bytes);
-        if self.0 <= MAX_STRUCTURE_BYTES { Ok(()) } else { Err(Limit::Structure) }
-    }
-}
-
-/// Roughly what a declared type takes in memory.
-pub(crate) fn type_bytes(declared: &DeclaredType) -> u64 {
-    let dim_bytes = |dim: &_| match dim {
-        DeclaredDim::Named(name) => 24 + name.len(),
-        _ => 24,
-    };
-    let container = declared.container.as_ref().map_or(0, |container| container.encoded.len());
-    (8 + container + declared.dims.iter().flatten().map(dim_bytes).sum::<usize>()) as u64
-}

@@ -8,6 +8,7 @@ pub mod examples;
 mod external;
 mod facts;
 mod json;
+mod limit;
 pub mod link;
 pub mod npy;
 pub mod onnx;
@@ -25,8 +26,9 @@ use std::sync::Arc;
 
 use tensorscope_graph::{ByteSource, Graph};
 
-pub use error::{Limit, MAX_STRUCTURE_BYTES, MAX_TEXT_BYTES, ReadError};
+pub use error::ReadError;
 pub use external::{ExternalFiles, FolderFiles, NoFiles};
+pub use limit::Limit;
 use sniff::Kind;
 pub use text::decode_text;
 
@@ -50,7 +52,7 @@ pub fn read(source: Arc<dyn ByteSource>, files: &dyn ExternalFiles) -> Result<Do
 }
 
 fn read_text(source: &dyn ByteSource) -> Result<String, ReadError> {
-    if source.size() > MAX_TEXT_BYTES {
+    if source.size() > limit::MAX_TEXT_BYTES {
         return Err(Limit::Text.into());
     }
     let mut bytes = vec![0; source.size() as usize];

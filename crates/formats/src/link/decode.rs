@@ -15,7 +15,7 @@ use super::streams::Stream::{self, Structure, Text, Types};
 use super::streams::{STREAM_COUNT, Source, Streams};
 use super::{FORMATS, attr_kind, constant_flag, dim_kind, operand};
 use crate::Limit;
-use crate::error::{StructureBudget, VALUE_BYTES, type_bytes};
+use crate::limit::{StructureBudget, VALUE_BYTES, type_bytes};
 
 type Decoded<T> = Result<T, LinkError>;
 

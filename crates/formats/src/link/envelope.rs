@@ -60,7 +60,7 @@ pub fn seal(streams: &Streams) -> Result<String, LinkError> {
     Ok(frame(&contents))
 }
 
-pub fn frame(contents: &[u8]) -> String {
+fn frame(contents: &[u8]) -> String {
     let mut bytes = Vec::with_capacity(contents.len() + 16);
     varint::push(&mut bytes, contents.len() as u64);
     bytes.push(crc32fast::hash(&bytes) as u8);

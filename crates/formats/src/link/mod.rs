@@ -12,7 +12,8 @@ mod streams;
 use tensorscope_graph::{Format, Graph};
 
 use crate::Limit;
-pub use envelope::{MAX_EXPANDED_BYTES, is_link};
+use envelope::MAX_EXPANDED_BYTES;
+pub use envelope::is_link;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LinkError {

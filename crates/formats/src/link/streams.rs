@@ -24,7 +24,7 @@ pub const STREAM_COUNT: usize = 5;
 pub type Streams = [Vec<u8>; STREAM_COUNT];
 
 /// Ends a text. It cannot occur in UTF-8.
-pub const END_OF_TEXT: u8 = 0xff;
+const END_OF_TEXT: u8 = 0xff;
 
 pub trait Sink {
     fn number(&mut self, number: u64);

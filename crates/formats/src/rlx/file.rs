@@ -55,11 +55,22 @@ impl FileNode {
 impl Shape {
     pub fn dtype(&self) -> Result<DType, String> {
         use DType::*;
-        // RLX's names are those of the variants here.
-        const SHARED: [DType; 13] =
-            [F32, F16, BF16, F64, I8, I16, I32, I64, U8, U32, Bool, C64, C128];
-        let found = SHARED.into_iter().find(|dtype| format!("{dtype:?}") == self.dtype);
-        found.ok_or_else(|| format!("its element type, {}, is not known", self.dtype))
+        Ok(match self.dtype.as_str() {
+            "F32" => F32,
+            "F16" => F16,
+            "BF16" => BF16,
+            "F64" => F64,
+            "I8" => I8,
+            "I16" => I16,
+            "I32" => I32,
+            "I64" => I64,
+            "U8" => U8,
+            "U32" => U32,
+            "Bool" => Bool,
+            "C64" => C64,
+            "C128" => C128,
+            other => return Err(format!("its element type, {other}, is not known")),
+        })
     }
 }
 

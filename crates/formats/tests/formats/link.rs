@@ -1,4 +1,4 @@
-use tensorscope_formats::link::{self, LinkError, MAX_EXPANDED_BYTES};
+use tensorscope_formats::link::{self, LinkError};
 use tensorscope_formats::{Limit, examples};
 use tensorscope_graph::{DType, Graph, GraphBuilder, Op};
 
@@ -59,7 +59,7 @@ fn newer_and_over_expanding_links_are_told_apart() {
     assert_eq!(fault(&framed(&[2, 0, 9, 9])), LinkError::Newer { version: 2 });
     assert_eq!(fault(&framed(&[1, 1, 9, 9])), LinkError::Newer { version: 1 });
     let claiming = |len| framed(&[&[1, 0], &packed(&[0; 5000], len)[..]].concat());
-    assert_eq!(fault(&claiming(MAX_EXPANDED_BYTES as usize + 1)), LinkError::OverExpanding);
+    assert_eq!(fault(&claiming((256 << 20) + 1)), LinkError::OverExpanding);
     assert_eq!(fault(&claiming(100)), LinkError::OverExpanding);
 
     // An empty header and a body without inputs, which claims five million nodes.

@@ -104,7 +104,7 @@ fn weights_past_the_limit_go_to_an_aligned_second_file() {
     let (mut model, mut data) = (Vec::new(), Vec::new());
     export.write_model(Constant::read, &mut model).unwrap();
     export.write_data(Constant::read, &mut data).unwrap();
-    assert_eq!((export.model_bytes(), export.data_bytes()), (model.len() as u64, 8192 + 6000));
+    assert_eq!((export.data_bytes(), data.len()), (8192 + 6000, 8192 + 6000));
     let expected: Vec<f64> = (0..1500).map(|k| f64::from(2 * k + 10)).collect();
     assert_computes(&try_open(&model, &DataFile(data)).unwrap(), &[], &expected);
 }

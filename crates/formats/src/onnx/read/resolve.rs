@@ -10,7 +10,7 @@ use tensorscope_graph::{
 
 use super::attribute::AttrMessage;
 use super::message::{Callee, FunctionMessage, GraphMessage, ModelMessage, Name, NodeMessage};
-use crate::error::{StructureBudget, VALUE_BYTES, type_bytes};
+use crate::limit::{StructureBudget, VALUE_BYTES, type_bytes};
 use crate::order::sort_nodes;
 use crate::{Limit, ReadError};
 

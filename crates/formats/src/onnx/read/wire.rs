@@ -1,11 +1,12 @@
-//! Protocol Buffers' wire format over a file. A field's bytes are read only if they are asked for.
+//! Protocol Buffers' wire format over a file. A field's bytes are read only if they are asked for,
+//! where a generated parser would load every weight.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use tensorscope_graph::ByteSource;
 
-use crate::error::StructureBudget;
+use crate::limit::StructureBudget;
 use crate::window::Window;
 use crate::{ReadError, varint};
 

@@ -66,10 +66,6 @@ impl Export {
         model::lay_out(graph, data_file).map(|(model, data)| Export { model, data })
     }
 
-    pub fn model_bytes(&self) -> u64 {
-        self.model.len()
-    }
-
     /// The size of the second file; 0 if there is none.
     pub fn data_bytes(&self) -> u64 {
         self.data.len()
