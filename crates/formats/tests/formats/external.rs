@@ -86,16 +86,20 @@ fn a_file_of_seven_gigabytes_is_skipped_through() {
         let len = inner.0.len() as u64 + middle;
         Proto([start.varint(field << 3 | 2).varint(len).0, inner.0].concat())
     };
-    let weight = opening(tensor("w", 1, &[middle as i64 / 4]), 9, message());
-    let head = opening(message().int(1, 8), 7, opening(message(), 5, weight)).0;
-    let traffic = Arc::new(Traffic::default());
-    let tail = message().with(8, opset("", 17)).0;
-    let file = Virtual { head, middle, tail, noise: None, traffic: traffic.clone() };
-    let Ok(Document::Graph(graph)) = tensorscope_formats::read(Arc::new(file), &NoFiles) else {
-        panic!()
+    let holding = |field, item| {
+        let head = opening(message().int(1, 8), 7, opening(message(), field, item)).0;
+        let traffic = Arc::new(Traffic::default());
+        let tail = message().with(8, opset("", 17)).0;
+        let file = Virtual { head, middle, tail, noise: None, traffic: traffic.clone() };
+        let document = tensorscope_formats::read(Arc::new(file), &NoFiles).unwrap();
+        assert!(traffic.reads.load(Relaxed) <= 5 && traffic.bytes.load(Relaxed) < 1 << 16);
+        let Document::Graph(graph) = document else { panic!() };
+        graph
     };
+    let graph = holding(5, opening(tensor("w", 1, &[middle as i64 / 4]), 9, message()));
     assert_eq!((graph.opset(), constant(&graph, "w").byte_len()), (Some(17), Some(middle)));
-    assert!(traffic.reads.load(Relaxed) <= 5 && traffic.bytes.load(Relaxed) < 1 << 16);
+    let trace = opening(message().with(1, "pkg.torch.onnx.stack_trace"), 2, message());
+    assert_eq!(holding(1, opening(node("y = Constant()"), 9, trace)).body.nodes.len(), 1);
 }
 
 #[test]

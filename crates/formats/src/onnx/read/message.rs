@@ -132,7 +132,10 @@ impl Parser<'_> {
                 (model::DOMAIN, Bytes(at)) => about.domain = self.wire.string(at)?,
                 (model::MODEL_VERSION, Number(version)) => about.model_version = version as i64,
                 (model::DOC_STRING, Bytes(at)) => about.doc_string = self.wire.string(at)?,
-                (model::METADATA, Bytes(at)) => about.properties.push(self.entry(at)?),
+                (model::METADATA, Bytes(at)) => {
+                    let (key, value) = self.entry(at)?;
+                    about.properties.push((self.wire.string(key)?, self.wire.string(value)?));
+                }
                 (model::OPSET_IMPORT, Bytes(at)) => self.opset(at, &mut out.opsets)?,
                 (model::GRAPH, Bytes(at)) => (out.graph, has_graph) = (self.graph(at, 0)?, true),
                 (model::FUNCTION, Bytes(at)) => out.functions.extend([self.function(at)?]),
@@ -151,12 +154,13 @@ impl Parser<'_> {
         Ok(ModelMessage { names: self.names, notes: self.external.notes, ..out })
     }
 
-    pub fn entry(&mut self, mut message: Span) -> Result<(String, String), ReadError> {
+    /// Where a key and its value are. Most values are not wanted, and some are whole stack traces.
+    pub fn entry(&mut self, mut message: Span) -> Result<(Span, Span), ReadError> {
         let (mut key, mut value) = Default::default();
         while let Some(field) = self.wire.field(&mut message)? {
             match field {
-                (entry::KEY, Bytes(at)) => key = self.wire.string(at)?,
-                (entry::VALUE, Bytes(at)) => value = self.wire.string(at)?,
+                (entry::KEY, Bytes(at)) => key = at,
+                (entry::VALUE, Bytes(at)) => value = at,
                 _ => {}
             }
         }
@@ -235,8 +239,8 @@ impl Parser<'_> {
                 (node::ATTRIBUTE, Bytes(at)) => out.attrs.push(self.attribute(at, depth)?),
                 (node::METADATA, Bytes(at)) => {
                     let (key, value) = self.entry(at)?;
-                    if key == scope::KEY {
-                        out.scope = Some(scope::path(&value).into());
+                    if self.wire.bytes(key)? == scope::KEY {
+                        out.scope = Some(scope::path(&self.wire.text(value)?).into());
                     }
                 }
                 _ => {}

@@ -1,6 +1,6 @@
 //! The module paths that PyTorch's exporter keeps in the metadata of each node.
 
-pub const KEY: &str = "pkg.torch.onnx.name_scopes";
+pub const KEY: &[u8] = b"pkg.torch.onnx.name_scopes";
 /// What the exporter writes for a node that belongs to no module.
 const NO_MODULE: &str = "_empty_nn_module_stack_from_metadata_hook";
 

@@ -94,12 +94,15 @@ impl Parser<'_> {
                 ) => {
                     out.list_bytes += message.start - start;
                 }
-                (EXTERNAL_DATA, Bytes(at)) => match self.entry(at)? {
-                    (key, value) if key == "location" => out.location.file = value,
-                    (key, value) if key == "offset" => out.location.offset = Some(value),
-                    (key, value) if key == "length" => out.location.length = Some(value),
-                    _ => {}
-                },
+                (EXTERNAL_DATA, Bytes(at)) => {
+                    let (key, value) = self.entry(at)?;
+                    match self.wire.bytes(key)? {
+                        b"location" => out.location.file = self.wire.string(value)?,
+                        b"offset" => out.location.offset = Some(self.wire.string(value)?),
+                        b"length" => out.location.length = Some(self.wire.string(value)?),
+                        _ => {}
+                    }
+                }
                 _ => {}
             }
         }
