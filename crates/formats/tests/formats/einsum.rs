@@ -14,6 +14,16 @@ fn a_file_is_one_node_with_its_equation_as_written() {
 }
 
 #[test]
+fn an_export_has_only_the_labels_that_onnx_allows() {
+    for (equation, expected) in
+        [("ψα,α1", "cb,ba"), ("...b,bα->...α", "...a,ab->...b"), ("zB,Bc", "zB,Bc")]
+    {
+        let exported = open(written(&from_equation(equation).unwrap()));
+        assert_eq!(exported.body.nodes[0].attrs.text("equation"), Some(expected));
+    }
+}
+
+#[test]
 fn a_typed_equation_has_editable_extents() {
     let result = |equation| shape(&from_equation(equation).unwrap(), "result");
     assert_eq!(result(" \"kj, ji\" "), "[i, k]");

@@ -1,6 +1,6 @@
 //! `ModelProto`, its graphs and their nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -58,6 +58,19 @@ fn ir_version_of(opset: u32) -> i64 {
 
 fn written_domain(domain: &str) -> &str {
     if domain == ONNX_DOMAIN { "" } else { domain }
+}
+
+/// An einsum equation with ONNX's labels in place of others; `None` if it has no others, or too
+/// many. The labels keep their order, which is that of an implicit output.
+fn in_letters(equation: &str) -> Option<String> {
+    let is_label = |c: &char| !c.is_whitespace() && !".,->".contains(*c);
+    let labels: BTreeSet<char> = equation.chars().filter(is_label).collect();
+    if labels.iter().all(char::is_ascii_alphabetic) || labels.len() > 52 {
+        return None;
+    }
+    let letters = ('A'..='Z').take(labels.len().saturating_sub(26)).chain('a'..='z');
+    let letters: BTreeMap<char, char> = labels.into_iter().zip(letters).collect();
+    Some(equation.chars().map(|c| *letters.get(&c).unwrap_or(&c)).collect())
 }
 
 fn inlined_body(node: &Node) -> Option<&Body> {
@@ -171,7 +184,12 @@ impl Writer<'_> {
         }
         out.bytes(node::OP_TYPE, source.op_name());
         for (name, attr) in source.attrs.iter() {
-            out.message(node::ATTRIBUTE, &mut self.attribute(name, attr)?);
+            let respelled = match (source.op, name, attr) {
+                (Op::Einsum, "equation", Attr::Text(text)) => in_letters(text).map(Attr::Text),
+                _ => None,
+            };
+            let mut attribute = self.attribute(name, respelled.as_ref().unwrap_or(attr))?;
+            out.message(node::ATTRIBUTE, &mut attribute);
         }
         out.text(node::DOMAIN, written_domain(source.domain()));
         self.import(source.domain(), source.opset);
