@@ -50,4 +50,3 @@ impl From<TensorError> for ReadError {
         ReadError::Invalid(error.to_string())
     }
 }
-

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::{Document, ReadError, einsum, rlx, tensorlogic};
@@ -13,7 +13,8 @@ const TENSORLOGIC_MAJOR_VERSION: &str = "1";
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
-pub(crate) fn read(mut text: &str) -> Result<Document, ReadError> {
+pub(crate) fn read(file: &str) -> Result<Document, ReadError> {
+    let mut text = file;
     for _ in 0..=MAX_WRAPPERS {
         let object = object(text)?;
         let has = |key| object.contains_key(key);
@@ -24,10 +25,10 @@ pub(crate) fn read(mut text: &str) -> Result<Document, ReadError> {
                 return link.map(Document::Link).ok_or(NOT_SAVED);
             }
             () if has("nodes") && has("tensors") => {
-                tensorlogic::translate(parse(text, "TensorLogic")?)
+                tensorlogic::translate(parse(file, text, "TensorLogic")?)
             }
-            () if has("nodes") && has("outputs") => rlx::translate(parse(text, "RLX")?),
-            () if has("equation") => einsum::translate(parse(text, "einsum")?),
+            () if has("nodes") && has("outputs") => rlx::translate(parse(file, text, "RLX")?),
+            () if has("equation") => einsum::translate(parse(file, text, "einsum")?),
             () if has("backend") && (has("ops") || has("fusions")) => return Err(BACKEND_TABLE),
             () => {
                 let inner = ["graph", "mir", "inner"].into_iter().find_map(|key| object.get(key));
@@ -68,9 +69,15 @@ fn object(text: &str) -> Result<Object<'_>, ReadError> {
     })
 }
 
-fn parse<'a, T: Deserialize<'a>>(text: &'a str, format: &str) -> Result<T, ReadError> {
-    serde_json::from_str(text)
-        .map_err(|error| ReadError::Invalid(format!("this is not a valid {format} file: {error}")))
+/// `graph` is a slice of `file`.
+fn parse<T: DeserializeOwned>(file: &str, graph: &str, format: &str) -> Result<T, ReadError> {
+    serde_json::from_str(graph).map_err(|error| {
+        // With its wrapper blanked out, the same error comes with the file's line and column.
+        let wrapper = &file[..graph.as_ptr().addr() - file.as_ptr().addr()];
+        let in_place = wrapper.replace(|c| c != '\n', " ") + graph;
+        let error = serde_json::from_str::<T>(&in_place).err().unwrap_or(error);
+        ReadError::Invalid(format!("this is not a valid {format} file: {error}"))
+    })
 }
 
 fn check_version(version: String) -> Result<(), ReadError> {

@@ -69,7 +69,9 @@ pub(crate) fn sniff(head: &[u8]) -> Result<Kind, ReadError> {
 fn other_binary(head: &[u8]) -> Option<(&'static str, &'static str)> {
     let has = |offset: usize, bytes| head.get(offset..).is_some_and(|rest| rest.starts_with(bytes));
     let mentions = |word: &[u8]| head.windows(word.len()).any(|window| window == word);
-    let known = SIGNATURES.iter().find(|(offset, bytes, ..)| has(*offset, bytes));
+    // After a model's IR version and the next tag come its own names, which may spell anything.
+    let is_model = matches!(head, [0x08, _, 1..=255, ..]);
+    let known = SIGNATURES.iter().find(|(offset, bytes, ..)| !is_model && has(*offset, bytes));
     known.map(|&(_, _, kind, advice)| (kind, advice)).or_else(|| match head {
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(("a safetensors file", FROM_WEIGHTS)),
         [0x80, 2..=5, ..] => Some(("a Python pickle, such as a PyTorch checkpoint", FROM_PYTORCH)),

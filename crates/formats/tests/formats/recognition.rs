@@ -38,6 +38,21 @@ fn other_kinds_of_file_are_named() {
 }
 
 #[test]
+fn a_producers_name_is_not_taken_for_a_signature() {
+    for name in ["ORTModule", "TFL3 converter", &format!("{}mustard", "x".repeat(251))] {
+        let file = message().int(1, 8).with(2, name).with(7, message()).with(8, opset("", 17));
+        assert_eq!(open(file).metadata.producer_name, name);
+    }
+    assert_refused(b"\x08\0\0\0ORTM", "ONNX Runtime's own format");
+}
+
+#[test]
+fn a_fault_inside_a_wrapper_is_placed_in_the_file() {
+    let file = "{\n\"version\": \"1.0\",\n\"graph\": {\"tensors\": [7], \"nodes\": []}}";
+    assert_refused(file, "at line 3 column 23");
+}
+
+#[test]
 fn a_file_cut_anywhere_is_called_truncated() {
     let model = model(
         graph(&["x"], [node("y = Add(x, w)")], &["y"]).with(5, float_tensor("w", &[1.0; 50])),
