@@ -7,13 +7,13 @@ refresh.py tidy TABLE...            merge kernels and write one operator per lin
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import onnx
 import onnxruntime
-from onnx import AttributeProto, FunctionProto, TensorProto, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper
 from onnxruntime.capi import _pybind_state as runtime
 
 Json = dict[str, Any]
@@ -129,17 +129,35 @@ def instantiate(schema: onnx.defs.OpSchema, opset: int, inputs: dict[str, int]) 
     return body
 
 
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [a.g for a in node.attribute if a.type == AttributeProto.GRAPH]
+
+
+def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    """Each node, followed by those of its subgraphs."""
+    for node in graph.node:
+        yield node
+        for subgraph in subgraphs(node):
+            yield from all_nodes(subgraph)
+
+
 def expansion(schema: onnx.defs.OpSchema) -> list[list[Any]]:
+    """The steps of a call with only the required inputs or, where that has none, with all."""
+    required = [p for p in schema.inputs if p.option != p.option.Optional]
+    return steps_of_call(schema, required) or steps_of_call(schema, schema.inputs)
+
+
+def steps_of_call(schema: onnx.defs.OpSchema, given: list[Any]) -> list[list[Any]]:
     """Each operator in the body that touches data, with its operands' types or the caller's variables."""
     opsets = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
     probes = probe_types(schema)
-    given = [p for p in schema.inputs if p.option != p.option.Optional]
     spelled = [probes.get(p.type_str, p.type_str[7:-1]).upper() for p in given]
     if not opsets or not set(spelled) <= set(TensorProto.DataType.keys()):
         return []
     inputs = {p.name: TensorProto.DataType.Value(name) for p, name in zip(given, spelled)}
     try:
-        body = instantiate(schema, max(opsets), inputs)
+        # A later body may use operators that do not exist yet at the schema's first opset.
+        body = instantiate(schema, min(opsets), inputs)
     except onnx.shape_inference.InferenceError as error:
         print(f"{schema.name} gets no function body: {error}", file=sys.stderr)
         return []
@@ -147,16 +165,17 @@ def expansion(schema: onnx.defs.OpSchema) -> list[list[Any]]:
     model = helper.make_model(
         helper.make_graph(body.node, "body", values, []), opset_imports=body.opset_import
     )
-    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    inner = [subgraph for node in all_nodes(graph) for subgraph in subgraphs(node)]
     variables = {probe: name for name, probe in reversed(probes.items())}
     types: dict[str, str] = {}
-    for value in [*values, *inferred]:
+    for value in (v for g in [graph, *inner] for v in [*g.input, *g.value_info, *g.output]):
         name = TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower()
         types[value.name] = "" if name == "undefined" else variables.get(name, type_name(name))
-    data, steps = set(inputs), []
-    for node in body.node:
+    data, steps = {value.name for g in [graph, *inner] for value in g.input}, []
+    for node in all_nodes(graph):
         read = {"Shape": [], "Size": [], "CastLike": node.input[:1]}.get(node.op_type, node.input)
-        if data.intersection(read):
+        if data.intersection(read) or subgraphs(node):
             data.update(node.output)
             step = [
                 node.op_type,
