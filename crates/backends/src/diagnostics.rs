@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tensorscope_report::units::{bytes, percent, plural};
 use tensorscope_report::{BackendSummary, Diagnostic, Readiness, Refusal, Severity, record};
 
+use crate::BackendError;
 use crate::seen::Seen;
 
 /// The most kinds of missed fusion, or of refusal on one backend, that get a remark each.
@@ -28,9 +29,8 @@ pub(crate) fn of(given: &Seen, summaries: &[BackendSummary], chose: bool) -> Vec
     for summary in summaries {
         let first = remarks.len();
         if chose {
-            remarks.extend(
-                summary.refusals.iter().take(MAX_GROUPS).map(|refusal| refused(given, refusal)),
-            );
+            let worst = fatal_first(summary).take(MAX_GROUPS);
+            remarks.extend(worst.map(|refusal| refused(given, refusal)));
             remarks.extend(caveats(given, summary));
         } else {
             remarks.extend(overview(given, summary));
@@ -56,6 +56,11 @@ pub(crate) fn of(given: &Seen, summaries: &[BackendSummary], chose: bool) -> Vec
     remarks
 }
 
+fn fatal_first(summary: &BackendSummary) -> impl Iterator<Item = &Refusal> {
+    let with = |fatal| summary.refusals.iter().filter(move |refusal| refusal.fatal == fatal);
+    with(true).chain(with(false))
+}
+
 fn refused(given: &Seen, refusal: &Refusal) -> Diagnostic {
     let Refusal { op, reason, nodes, .. } = refusal;
     let outcome = if refusal.fatal { "cannot run" } else { "falls back to the CPU" };
@@ -66,9 +71,7 @@ fn refused(given: &Seen, refusal: &Refusal) -> Diagnostic {
 }
 
 fn overview(given: &Seen, summary: &BackendSummary) -> Option<Diagnostic> {
-    let worst =
-        summary.refusals.iter().find(|refusal| refusal.fatal).or(summary.refusals.first())?;
-    let mut remark = refused(given, worst);
+    let mut remark = refused(given, fatal_first(summary).next()?);
     remark.severity = Severity::Warning;
     if summary.refusals.len() > 1 {
         remark.message +=
@@ -79,9 +82,21 @@ fn overview(given: &Seen, summary: &BackendSummary) -> Option<Diagnostic> {
         && let Some(share) = placement.flop_share
     {
         let partitions = plural(placement.partitions, "partition");
-        remark.message += &format!("; it keeps {} of the FLOPs, in {partitions}", percent(share));
+        let is_partial =
+            given.nodes.iter().any(|node| node.cost.incomplete || node.flops.is_none());
+        let flops = if is_partial { "known FLOPs" } else { "FLOPs" };
+        remark.message += &format!("; it keeps {} of the {flops}, in {partitions}", percent(share));
     }
     Some(remark)
+}
+
+/// Says that the tables were applied at the assumed sizes, as if those were bound.
+pub(crate) fn assumed_static(given: &Seen, cause: &BackendError) -> Diagnostic {
+    let message = format!(
+        "the backend tables were applied as if the assumed sizes were bound, because the shapes \
+         cannot be worked out without them: {cause}"
+    );
+    at(given, None, Severity::Warning, "unchecked-constraint", message)
 }
 
 fn caveats(given: &Seen, summary: &BackendSummary) -> Option<Diagnostic> {

@@ -62,27 +62,50 @@ pub fn check(
     let backends = select(settings)?;
     let given = Seen::new(subject.graph, &subject.inference.typing, subject.inference);
     let mut summaries = Vec::with_capacity(backends.len());
-    let (own, tables): (Vec<_>, Vec<_>) = backends.iter().partition(|b| b.table().is_none());
+    let own: Vec<_> = backends.iter().filter(|backend| backend.table().is_none()).collect();
+    let tables: Vec<_> = backends.iter().filter_map(Backend::table).collect();
     if !own.is_empty() {
         let Compiled { graph, inference, .. } = subject.compiled;
         let seen = Seen::new(graph, &inference.typing, inference);
         let on_gpu = own.iter().map(|backend| matches!(backend, Backend::WebGpu));
         summaries.extend(on_gpu.map(|gpu| own::summarize(&given, &seen, &subject.compiled, gpu)));
     }
+    let mut doubt = None;
     if !tables.is_empty() {
-        let config = OptimizationConfig::default();
-        let graph = &optimize(subject.graph, subject.bound, &config, Target::RuntimeBasic)?.graph;
-        let sized = infer(graph, subject.sized)?;
-        let bound = (subject.bound != subject.sized).then(|| infer(graph, subject.bound));
-        let bound = bound.transpose()?;
-        let seen = Seen::new(graph, &bound.as_ref().unwrap_or(&sized).typing, &sized);
-        let schemas = schema::Schemas::default();
-        for table in tables.into_iter().filter_map(Backend::table) {
-            summaries.push(summary::of_table(table, &given, &seen, &schemas));
-        }
+        // A formula can outgrow its limits where the number that it stands for is small.
+        let loaded = Loaded::new(subject, subject.bound).or_else(|cause| {
+            doubt = Some(diagnostics::assumed_static(&given, &cause));
+            Loaded::new(subject, subject.sized)
+        })?;
+        let (seen, schemas) = (loaded.seen(), schema::Schemas::default());
+        summaries
+            .extend(tables.iter().map(|table| summary::of_table(table, &given, &seen, &schemas)));
     }
     let mut remarks = diagnostics::of(&given, &summaries, !settings.backends.is_empty());
+    remarks.extend(doubt);
     let narrows = summaries.iter().any(|summary| summary.backend.contains("webgpu"));
     remarks.extend(numeric::warnings(&given, narrows));
     Ok((summaries, remarks))
+}
+
+/// The graph as a runtime has it before it places nodes.
+struct Loaded {
+    graph: Graph,
+    sized: Inference,
+    /// With only the bound sizes; `None` if those are all of them.
+    bound: Option<Inference>,
+}
+
+impl Loaded {
+    fn new(subject: &Subject, bound: &Bindings) -> Result<Loaded, BackendError> {
+        let config = OptimizationConfig::default();
+        let graph = optimize(subject.graph, bound, &config, Target::RuntimeBasic)?.graph;
+        let sized = infer(&graph, subject.sized)?;
+        let bound = (bound != subject.sized).then(|| infer(&graph, bound)).transpose()?;
+        Ok(Loaded { graph, sized, bound })
+    }
+
+    fn seen(&self) -> Seen<'_> {
+        Seen::new(&self.graph, &self.bound.as_ref().unwrap_or(&self.sized).typing, &self.sized)
+    }
 }

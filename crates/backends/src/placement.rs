@@ -38,6 +38,11 @@ pub(crate) fn place(seen: &Seen, verdicts: &[Verdict]) -> Placement {
     })
 }
 
+/// A Shape on the host waits for its operand, but does not bring it there.
+fn reads_on_cpu(verdict: &Verdict) -> bool {
+    matches!(verdict, Verdict::Refused(_) | Verdict::Host { reads_data: true })
+}
+
 /// The fewest partitions that no path leaves and enters again. A node's phase is how often the
 /// work must have returned to the CPU before it can run. Each subgraph is divided on its own.
 fn partition(seen: &Seen, verdicts: &[Verdict]) -> (Vec<Option<usize>>, Vec<Boundary>) {
@@ -45,18 +50,14 @@ fn partition(seen: &Seen, verdicts: &[Verdict]) -> (Vec<Option<usize>>, Vec<Boun
     let mut partition_of = vec![None; verdicts.len()];
     let (mut numbers, mut boundaries) = (FxHashMap::default(), Vec::new());
     for (index, (node, verdict)) in seen.nodes.iter().zip(verdicts).enumerate() {
-        if matches!(verdict, Verdict::Folded | Verdict::Host { reads_data: false }) {
-            continue;
-        }
-        let is_accepted = matches!(verdict, Verdict::Runs { .. });
         let reads = node.node.given_inputs().chain(node.captures.iter().copied());
         let producers = reads.filter_map(|id| seen.value(id).producer);
         let local = producers.filter(|&producer| seen.nodes[producer].scope == node.scope);
         let phase_after = |producer: usize| {
-            phases[producer] + u32::from(!is_accepted && partition_of[producer].is_some())
+            phases[producer] + u32::from(reads_on_cpu(verdict) && partition_of[producer].is_some())
         };
         phases[index] = local.map(phase_after).max().unwrap_or(0);
-        if is_accepted {
+        if matches!(verdict, Verdict::Runs { .. }) {
             partition_of[index] =
                 Some(*numbers.entry((node.scope, phases[index])).or_insert_with(|| {
                     boundaries.push(record!(Boundary {
@@ -84,19 +85,11 @@ fn count_copies(
     for (reader, node) in seen.nodes.iter().enumerate() {
         for id in node.node.given_inputs() {
             let Some(writer) = seen.value(id).producer else { continue };
-            let tally = match (
-                &verdicts[writer],
-                partition_of[writer],
-                &verdicts[reader],
-                partition_of[reader],
-            ) {
-                (Verdict::Refused(_), _, _, Some(partition)) => &mut boundaries[partition].bytes_in,
-                (
-                    _,
-                    Some(partition),
-                    Verdict::Refused(_) | Verdict::Host { reads_data: true },
-                    _,
-                ) => &mut boundaries[partition].bytes_out,
+            let tally = match (partition_of[writer], partition_of[reader]) {
+                (_, Some(to)) if verdicts[writer].is_refused() => &mut boundaries[to].bytes_in,
+                (Some(from), _) if reads_on_cpu(&verdicts[reader]) => {
+                    &mut boundaries[from].bytes_out
+                }
                 _ => continue,
             };
             if copied.insert(id) {

@@ -29,6 +29,8 @@ const BUILT_IN: &[(&str, &str)] = built_in![
 
 pub(crate) const WEBGPU: &str = "webgpu";
 pub(crate) const CPU: &str = "cpu";
+/// The table of the provider that takes what others refuse.
+pub(crate) const ORT_CPU: &str = "ort-cpu";
 
 pub(crate) enum Backend {
     WebGpu,

@@ -9,10 +9,10 @@ use tensorscope_report::{Diagnostic, Severity, record};
 use crate::legality::lost_since;
 use crate::schema::Schemas;
 use crate::seen::Seen;
-use crate::selection::built_in;
+use crate::selection::{ORT_CPU, built_in};
 
 const CONSEQUENCES: [(&str, &str); 2] = [
-    ("ort-cpu", "ONNX Runtime will not load the export"),
+    (ORT_CPU, "ONNX Runtime will not load the export"),
     ("ort-webgpu", "ONNX Runtime's WebGPU provider will not take those nodes"),
 ];
 
@@ -26,14 +26,16 @@ pub fn upgrade_losses(upgraded: &Graph, inference: &Inference, before: u32) -> V
         let lost: BTreeMap<&str, u32> = standard
             .filter_map(|it| Some((it.op, lost_since(table, &schemas, it, before)?)))
             .collect();
-        let last_good = lost.values().min()? - 1;
-        let names = lost.into_keys().collect::<Vec<_>>().join(", ");
+        let last_loaded = table.other_opset(after).filter(|last| (before..after).contains(last));
+        let last_good = lost.values().map(|first| first - 1).chain(last_loaded).min()?;
+        let lack = match last_loaded {
+            Some(_) => "takes no model".to_owned(),
+            None => format!("has no kernel for {}", Vec::from_iter(lost.into_keys()).join(", ")),
+        };
         Some(record!(Diagnostic {
             severity: Severity::Warning,
             code: "upgrade-loses-kernel".to_owned(),
-            message: format!(
-                "At opset {after}, {backend} has no kernel for {names}, so {consequence}."
-            ),
+            message: format!("At opset {after}, {backend} {lack}, so {consequence}."),
             backend: Some(backend.to_owned()),
             hint: Some(format!("Export at opset {last_good}.")),
         }))

@@ -104,7 +104,7 @@ impl<'a> Fuser<'a> {
     }
 
     fn is_refused(&self, index: usize) -> bool {
-        self.verdicts.is_some_and(|verdicts| matches!(verdicts[index], Verdict::Refused(_)))
+        self.verdicts.is_some_and(|verdicts| verdicts[index].is_refused())
     }
 
     fn obstacle(

@@ -3,63 +3,37 @@
 use tensorscope_graph::{DType, ONNX_DOMAIN, Op};
 
 use super::Objection;
-use crate::schema::{self, Schema, Schemas};
+use crate::schema::{self, Schema};
 use crate::seen::Signature;
 use crate::table::{Entry, Kernel, Matching, Table, Type, TypeSet, Versions};
 
-/// A kernel was found. The text says what could not be checked.
-pub(super) type Found = Option<String>;
+/// A kernel that fits.
+pub(super) struct Found<'a> {
+    pub entry: &'a Entry,
+    /// What could not be checked.
+    pub caveat: Option<String>,
+}
 
 enum Mismatch {
+    Operator,
     Version,
     Type(Type),
 }
 
-pub(super) struct Lookup<'a> {
+/// One operator in one table.
+pub(super) struct Lookup<'a, 'h> {
     pub table: &'a Table,
-    pub schemas: &'a Schemas,
+    pub history: &'h [Schema],
 }
 
-impl Lookup<'_> {
-    pub fn find(&self, signature: &Signature) -> Result<Found, Objection> {
-        let Some(entry) = self.table.entry(signature.domain, signature.op) else {
-            let reason = "the backend does not have this operator";
-            return Err(Objection::new(reason, self.fix_for_operator(signature)));
-        };
-        let history = self.schemas.history(signature.domain, signature.op);
-        let attempt = |signature: &Signature| self.attempt(entry, &history, signature);
-        match attempt(signature) {
+impl<'a> Lookup<'a, '_> {
+    pub fn find(&self, signature: &Signature) -> Result<Found<'a>, Objection> {
+        match self.attempt(signature) {
             Ok(found) => Ok(found),
-            Err(Mismatch::Version) => {
-                let opset = signature.opset;
-                let since = schema::at(&history, opset).map_or(opset, |schema| schema.since);
-                let works =
-                    |&opset: &u32| attempt(&Signature { opset, ..signature.clone() }).is_ok();
-                let later =
-                    history.iter().map(|schema| schema.since).filter(|&since| since > opset);
-                let earlier = history.iter().rev().map(|schema| schema.since.saturating_sub(1));
-                let earlier = earlier.filter(|&last| (1..opset).contains(&last));
-                let fix = earlier
-                    .chain(later)
-                    .find(works)
-                    .map(|opset| format!("export at opset {opset}"));
-                let reason = format!(
-                    "opset {opset} uses version {since} of it, which the backend does not have"
-                );
-                Err(Objection::new(reason, fix))
-            }
+            Err(Mismatch::Operator) => Err(self.lacks_operator(signature)),
+            Err(Mismatch::Version) => Err(self.lacks_version(signature)),
             Err(Mismatch::Type(Type::Tensor(dtype))) => {
-                let works_as = |other| attempt(&retyped(signature, dtype, other)).is_ok();
-                if let Some(how) = self.conversion(dtype).filter(|_| works_as(DType::F32)) {
-                    return Ok(Some(format!("{dtype} is {how}")));
-                }
-                let candidates: &[DType] = match dtype.is_float() {
-                    true => &[DType::F32, DType::F16],
-                    false => &[DType::I32, DType::F32],
-                };
-                let other = candidates.iter().find(|&&other| works_as(other));
-                let fix = other.map(|other| format!("use {other} in place of {dtype} here"));
-                Err(Objection::new(format!("the backend does not run it on {dtype}"), fix))
+                self.converted(signature, dtype).ok_or_else(|| self.lacks_type(signature, dtype))
             }
             Err(Mismatch::Type(_)) => {
                 Err(Objection::new("the backend does not run it on sequences or optionals", None))
@@ -67,52 +41,88 @@ impl Lookup<'_> {
         }
     }
 
-    fn conversion(&self, dtype: DType) -> Option<&String> {
-        match dtype {
+    /// The float32 kernel, if the table says that it serves this type too.
+    fn converted(&self, signature: &Signature, dtype: DType) -> Option<Found<'a>> {
+        let how = match dtype {
             DType::F16 => self.table.global_rules.float16.as_ref(),
             DType::F64 => self.table.global_rules.float64.as_ref(),
             _ => None,
-        }
+        }?;
+        let Found { entry, .. } = self.attempt(&retyped(signature, dtype, DType::F32)).ok()?;
+        Some(Found { entry, caveat: Some(format!("{dtype} is {how}")) })
     }
 
-    fn fix_for_operator(&self, signature: &Signature) -> Option<String> {
-        let op = signature.op;
+    fn lacks_operator(&self, signature: &Signature) -> Objection {
+        let Signature { domain, op, .. } = *signature;
         let is_quantized = op.contains("Integer")
             || op.starts_with("QLinear")
             || op.starts_with("DynamicQuantize");
-        let has = |op: Op| self.table.entry(op.domain(), op.name()).is_some();
-        Some(
-            match op {
-                _ if is_quantized && has(Op::MatMulNBits) => {
-                    "use the float model, or quantize only its weights with MatMulNBits"
-                }
-                _ if is_quantized => "use the float model",
-                "Upsample" | "Scatter" => "export at opset 11 or later, which replaces it",
-                _ if Op::from_name(signature.domain, op).is_some()
-                    && signature.domain != ONNX_DOMAIN =>
-                {
-                    "export the model without ONNX Runtime's own operators"
-                }
-                _ => return None,
+        let has = |op: Op| self.table.entries(op.domain(), op.name()).next().is_some();
+        let fix = match op {
+            _ if is_quantized && has(Op::MatMulNBits) => {
+                Some("use the float model, or quantize only its weights with MatMulNBits")
             }
-            .to_owned(),
-        )
+            _ if is_quantized => Some("use the float model"),
+            "Upsample" | "Scatter" => Some("export at opset 11 or later, which replaces it"),
+            _ if domain != ONNX_DOMAIN && Op::from_name(domain, op).is_some() => {
+                Some("export the model without ONNX Runtime's own operators")
+            }
+            _ => None,
+        };
+        Objection::new("the backend does not have this operator", fix.map(str::to_owned))
     }
 
-    fn attempt(
-        &self,
-        entry: &Entry,
-        history: &[Schema],
-        signature: &Signature,
-    ) -> Result<Found, Mismatch> {
-        let schema = schema::at(history, signature.opset);
-        let is_unknown = |operand: &Type| *operand == Type::Unknown;
-        let found = match self.table.matching {
-            Matching::KernelRegistry => among_kernels(&entry.kernels, schema, signature)?,
-            _ => self.by_builder(entry, schema, signature)?,
+    fn lacks_version(&self, signature: &Signature) -> Objection {
+        let opset = signature.opset;
+        let since = schema::at(self.history, opset).map_or(opset, |schema| schema.since);
+        let changes = || self.history.iter().map(|schema| schema.since);
+        let earlier = changes().rev().map(|since| since.saturating_sub(1));
+        let earlier = earlier.filter(|last| (1..opset).contains(last));
+        let later = changes().filter(|&since| since > opset);
+        let works = |&opset: &u32| self.attempt(&Signature { opset, ..signature.clone() }).is_ok();
+        let fix = earlier.chain(later).find(works).map(|opset| format!("export at opset {opset}"));
+        let reason =
+            format!("opset {opset} uses version {since} of it, which the backend does not have");
+        Objection::new(reason, fix)
+    }
+
+    fn lacks_type(&self, signature: &Signature, dtype: DType) -> Objection {
+        let candidates: &[DType] = match dtype {
+            DType::String => return Objection::new("the backend does not run it on strings", None),
+            DType::C64 | DType::C128 => &[],
+            _ if dtype.is_float() => &[DType::F32, DType::F16],
+            _ => &[DType::I32, DType::F32],
         };
-        let unknown = signature.inputs.iter().any(is_unknown);
-        Ok(found.or(unknown.then_some("the type of an input is not known")).map(str::to_owned))
+        let works = |&&other: &&DType| self.attempt(&retyped(signature, dtype, other)).is_ok();
+        let other = candidates.iter().find(works);
+        let fix = other.map(|other| format!("use {other} in place of {dtype} here"));
+        Objection::new(format!("the backend does not run it on {dtype}"), fix)
+    }
+
+    /// The first entry whose versions and types fit, or else the nearest miss.
+    fn attempt(&self, signature: &Signature) -> Result<Found<'a>, Mismatch> {
+        let schema = schema::at(self.history, signature.opset);
+        let unknown_type = signature
+            .inputs
+            .contains(&Type::Unknown)
+            .then_some("the type of an input is not known");
+        let mut nearest = Mismatch::Operator;
+        for entry in self.table.entries(signature.domain, signature.op) {
+            let outcome = match self.table.matching {
+                Matching::KernelRegistry => among_kernels(&entry.kernels, schema, signature),
+                Matching::OpBuilder | Matching::ModelOpset => {
+                    self.by_builder(entry, schema, signature)
+                }
+            };
+            match outcome {
+                Ok(caveat) => {
+                    return Ok(Found { entry, caveat: caveat.or(unknown_type).map(str::to_owned) });
+                }
+                Err(_) if matches!(nearest, Mismatch::Type(_)) => {}
+                Err(mismatch) => nearest = mismatch,
+            }
+        }
+        Err(nearest)
     }
 
     fn by_builder(

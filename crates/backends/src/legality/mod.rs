@@ -4,16 +4,18 @@ mod constraints;
 mod kernel;
 mod shapes;
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use tensorscope_graph::{DType, ONNX_DOMAIN, Op};
 
 use crate::schema::{self, FunctionStep, Schema, Schemas};
 use crate::seen::{Role, Seen, SeenNode, Signature};
-use crate::selection::built_in;
+use crate::selection::{ORT_CPU, built_in};
 use crate::table::{Entry, Matching, Table, Type};
 use constraints::Outcome;
-use kernel::{Lookup, bound_to};
+use kernel::{Found, Lookup, bound_to};
 
 /// How deep standard functions are followed into one another.
 const MAX_EXPANSION_DEPTH: usize = 4;
@@ -51,15 +53,17 @@ impl Verdict {
     pub fn runs(caveats: impl IntoIterator<Item = String>) -> Verdict {
         Verdict::Runs { expanded: false, caveats: caveats.into_iter().collect() }
     }
+
+    pub fn is_refused(&self) -> bool {
+        matches!(self, Verdict::Refused(_))
+    }
 }
 
 /// One verdict for each of `seen`'s nodes.
 pub(crate) fn judge(table: &Table, seen: &Seen, schemas: &Schemas) -> Vec<Verdict> {
-    let fallback = table.fallback.then_some("ort-cpu");
-    let judge =
-        Judge { lookup: Lookup { table, schemas }, fallback, model: model_objection(table, seen) };
+    let judge = Judge::new(table, schemas, seen.graph.opset());
     let classes: Vec<Class> =
-        seen.signatures.iter().map(|signature| judge.class(signature)).collect();
+        seen.signatures.iter().map(|signature| judge.class(signature, 0)).collect();
     seen.nodes.iter().map(|node| judge.node(seen, node, &classes[node.signature])).collect()
 }
 
@@ -71,74 +75,81 @@ pub(crate) fn lost_since(
     signature: &Signature,
     before: u32,
 ) -> Option<u32> {
-    let judge = Judge {
-        lookup: Lookup { table, schemas },
-        fallback: table.fallback.then_some("ort-cpu"),
-        model: None,
-    };
-    let runs = |&opset: &u32| {
-        let verdict = judge.signature(&Signature { opset, ..signature.clone() }, 0);
-        !matches!(verdict, Verdict::Refused(_))
-    };
-    let is_lost = runs(&before) && !runs(&signature.opset);
-    (before..=signature.opset).find(|opset| is_lost && !runs(opset))
-}
-
-fn model_objection(table: &Table, seen: &Seen) -> Option<Objection> {
-    let (range, opset) = (table.global_rules.model_opset?, seen.graph.opset()?);
-    let nearest = opset.max(range.0).min(range.1.unwrap_or(u32::MAX));
-    let reason = format!("the backend takes no model at opset {opset}");
-    (nearest != opset).then(|| Objection::new(reason, Some(format!("export at opset {nearest}"))))
+    let judge = Judge::new(table, schemas, None);
+    let runs =
+        |opset| !judge.class(&Signature { opset, ..signature.clone() }, 0).verdict.is_refused();
+    if !runs(before) || runs(signature.opset) {
+        return None;
+    }
+    (before..=signature.opset).find(|&opset| !runs(opset))
 }
 
 /// What nodes with one signature share.
 struct Class<'a> {
     verdict: Verdict,
+    /// Of the kernel that runs them.
     entry: Option<&'a Entry>,
     history: Rc<[Schema]>,
+    /// The same on the fallback, once a refusal needs it.
+    on_fallback: OnceCell<Box<Class<'a>>>,
 }
 
 struct Judge<'a> {
-    lookup: Lookup<'a>,
-    fallback: Option<&'static str>,
-    model: Option<Objection>,
+    table: &'a Table,
+    schemas: &'a Schemas,
+    fallback: Option<Box<Judge<'a>>>,
+    /// To the model's opset, which holds for every node.
+    to_model: Option<Objection>,
 }
 
 impl<'a> Judge<'a> {
-    fn class(&self, signature: &Signature) -> Class<'a> {
-        let verdict = match (self.signature(signature, 0), &self.model) {
-            (Verdict::Runs { .. }, Some(objection)) => self.refuse(objection.clone()),
-            (verdict, _) => verdict,
-        };
-        let entry = self.lookup.table.entry(signature.domain, signature.op);
-        Class {
-            verdict,
-            entry,
-            history: self.lookup.schemas.history(signature.domain, signature.op),
-        }
+    fn new(table: &'a Table, schemas: &'a Schemas, model_opset: Option<u32>) -> Judge<'a> {
+        let fallback = table.fallback.then_some(ORT_CPU).and_then(built_in);
+        let fallback = fallback.map(|cpu| Box::new(Judge::new(cpu, schemas, model_opset)));
+        let own = model_opset.and_then(|opset| {
+            let fix = format!("export at opset {}", table.other_opset(opset)?);
+            Some(Objection::new(format!("the backend takes no model at opset {opset}"), Some(fix)))
+        });
+        // A model that the runtime does not load reaches none of its providers.
+        let to_model = own.or_else(|| fallback.as_ref()?.to_model.clone());
+        Judge { table, schemas, fallback, to_model }
     }
 
     fn refuse(&self, objection: Objection) -> Verdict {
-        Verdict::Refused(Rc::new(Objection {
-            fatal: objection.fatal || self.fallback.is_none(),
-            ..objection
-        }))
+        let fatal = objection.fatal || self.fallback.is_none();
+        Verdict::Refused(Rc::new(Objection { fatal, ..objection }))
+    }
+
+    /// `depth` counts the functions that were expanded to reach this signature.
+    fn class(&self, signature: &Signature, depth: usize) -> Class<'a> {
+        let history = self.schemas.history(signature.domain, signature.op);
+        let (verdict, entry) = match (Lookup { table: self.table, history: &history })
+            .find(signature)
+        {
+            Ok(Found { entry, caveat }) => (Verdict::runs(caveat), Some(entry)),
+            Err(objection) => (self.without_kernel(objection, signature, &history, depth), None),
+        };
+        let verdict = match (verdict, &self.to_model) {
+            (Verdict::Runs { .. }, Some(objection)) if depth == 0 => self.refuse(objection.clone()),
+            (verdict, _) => verdict,
+        };
+        Class { verdict, entry, history, on_fallback: OnceCell::new() }
     }
 
     /// A runtime expands a function only if no provider has a kernel for it, the CPU's included.
-    fn signature(&self, signature: &Signature, depth: usize) -> Verdict {
-        let objection = match self.lookup.find(signature) {
-            Ok(caveat) => return Verdict::runs(caveat),
-            Err(objection) => objection,
-        };
-        let schemas = self.lookup.schemas;
-        let cpu = self.fallback.and_then(built_in).map(|table| Lookup { table, schemas });
-        if cpu.is_some_and(|cpu| cpu.find(signature).is_ok()) {
+    fn without_kernel(
+        &self,
+        objection: Objection,
+        signature: &Signature,
+        history: &[Schema],
+        depth: usize,
+    ) -> Verdict {
+        let on_cpu = self.fallback.as_ref().map(|cpu| Lookup { table: cpu.table, history });
+        if on_cpu.is_some_and(|lookup| lookup.find(signature).is_ok()) {
             return self.refuse(objection);
         }
-        let history = schemas.history(signature.domain, signature.op);
-        let expands = self.lookup.table.expands_functions && depth < MAX_EXPANSION_DEPTH;
-        match schema::at(&history, signature.opset) {
+        let expands = self.table.expands_functions && depth < MAX_EXPANSION_DEPTH;
+        match schema::at(history, signature.opset) {
             Some(schema) if expands && !schema.function.is_empty() => {
                 self.expand(schema, signature, depth)
             }
@@ -153,59 +164,63 @@ impl<'a> Judge<'a> {
             (None, Type::Absent) => Type::Unknown,
             (None, operand) => operand,
         };
-        let mut caveats = Vec::new();
+        let mut unchecked = BTreeSet::new();
         for FunctionStep(op, inputs, outputs) in &schema.function {
             let (inputs, outputs) =
                 (inputs.iter().map(resolve).collect(), outputs.iter().map(resolve).collect());
             let step = Signature { domain: ONNX_DOMAIN, op, opset: caller.opset, inputs, outputs };
-            match self.signature(&step, depth + 1) {
+            let Class { verdict, entry, .. } = self.class(&step, depth + 1);
+            let has_constraints = entry.is_some_and(|entry| !entry.constraints.is_empty());
+            match verdict {
                 Verdict::Refused(inner) => {
                     let reason = format!("it expands to {op}, and {}", inner.reason);
                     return self.refuse(Objection { reason, ..(*inner).clone() });
                 }
-                Verdict::Runs { caveats: inner, .. } => {
-                    let entry = self.lookup.table.entry(ONNX_DOMAIN, op);
-                    if !inner.is_empty() || entry.is_some_and(|entry| !entry.constraints.is_empty())
-                    {
-                        caveats.push(op.as_str());
-                    }
+                Verdict::Runs { caveats, .. } if has_constraints || !caveats.is_empty() => {
+                    unchecked.insert(op.as_str());
                 }
                 _ => {}
             }
         }
-        caveats.sort_unstable();
-        caveats.dedup();
-        let caveat = (!caveats.is_empty()).then(|| {
-            format!("it expands to {}, whose conditions were not checked", caveats.join(", "))
+        let caveat = (!unchecked.is_empty()).then(|| {
+            let ops = Vec::from_iter(unchecked).join(", ");
+            format!("it expands to {ops}, whose conditions were not checked")
         });
         Verdict::Runs { expanded: true, caveats: caveat.into_iter().collect() }
     }
 
-    fn node(&self, seen: &Seen, node: &SeenNode, class: &Class) -> Verdict {
+    fn node(&self, seen: &Seen, node: &SeenNode, class: &Class<'a>) -> Verdict {
         if node.role == Role::Constant {
             return Verdict::Folded;
         }
         let verdict = self.with_conditions(seen, node, class);
-        let table = self.lookup.table;
-        match (&verdict, node.role) {
-            (Verdict::Refused(_), Role::ShapeArithmetic) if table.fallback => {
-                Verdict::Host { reads_data: true }
-            }
+        let is_shape_arithmetic = node.role == Role::ShapeArithmetic && self.fallback.is_some();
+        let Verdict::Refused(objection) = &verdict else {
             // Providers that run node by node leave shape arithmetic to the CPU on purpose.
-            (_, Role::ShapeArithmetic)
-                if table.fallback && table.matching == Matching::KernelRegistry =>
-            {
-                Verdict::Host { reads_data: !matches!(node.node.op, Op::Shape | Op::Size) }
-            }
-            (Verdict::Refused(objection), Role::FromShapes) => {
-                let fix = node.node.given_outputs().find_map(|id| seen.fix_by_folding(id));
-                self.refuse(Objection {
-                    fix: fix.or(objection.fix.clone()),
-                    ..(**objection).clone()
-                })
-            }
-            _ => verdict,
+            return match is_shape_arithmetic && self.table.matching == Matching::KernelRegistry {
+                true => Verdict::Host { reads_data: !matches!(node.node.op, Op::Shape | Op::Size) },
+                false => verdict,
+            };
+        };
+        let fatal = objection.fatal || self.fallback_refuses(seen, node, class);
+        if is_shape_arithmetic && !fatal {
+            return Verdict::Host { reads_data: true };
         }
+        let mut outputs = node.node.given_outputs().filter(|_| node.role == Role::FromShapes);
+        match outputs.find_map(|id| seen.fix_by_folding(id)) {
+            None if fatal == objection.fatal => verdict,
+            fix => {
+                let Objection { reason, fix: own_fix, .. } = (**objection).clone();
+                self.refuse(Objection { reason, fix: fix.or(own_fix), fatal })
+            }
+        }
+    }
+
+    fn fallback_refuses(&self, seen: &Seen, node: &SeenNode, class: &Class<'a>) -> bool {
+        self.fallback.as_ref().is_none_or(|cpu| {
+            let on_cpu = || Box::new(cpu.class(&seen.signatures[node.signature], 0));
+            cpu.with_conditions(seen, node, class.on_fallback.get_or_init(on_cpu)).is_refused()
+        })
     }
 
     /// Adds what depends on more than the signature: shapes, attributes and constant operands.
@@ -216,15 +231,11 @@ impl<'a> Judge<'a> {
         let none = Default::default();
         let defaults =
             schema::at(&class.history, node.node.opset).map_or(&none, |schema| &schema.defaults);
-        let constraints =
-            class.entry.filter(|_| !expanded).into_iter().flat_map(|entry| &entry.constraints);
-        let outcomes = constraints
+        let of_table = shapes::check(&self.table.global_rules, seen, node.node);
+        let of_operator = (class.entry.iter().flat_map(|entry| &entry.constraints))
             .filter_map(|constraint| constraints::check(constraint, seen, node.node, defaults));
         let mut more = Vec::new();
-        for outcome in shapes::check(&self.lookup.table.global_rules, seen, node.node)
-            .into_iter()
-            .chain(outcomes)
-        {
+        for outcome in of_table.into_iter().chain(of_operator) {
             match outcome {
                 Outcome::Unchecked(text) => more.push(text),
                 Outcome::Broken { reason, fix } => return self.refuse(Objection::new(reason, fix)),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::TypeSet;
 
 #[derive(Clone, PartialEq, Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "an attribute's value must be a number or a text")]
 pub(crate) enum Literal {
     // As narrow as an attribute, so that 0.1 in a table equals 0.1 in a model.
     Number(f32),

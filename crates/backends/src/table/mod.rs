@@ -8,14 +8,14 @@ mod types;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tensorscope_graph::ONNX_DOMAIN;
+use tensorscope_graph::{MICROSOFT_DOMAIN, ONNX_DOMAIN};
 
 pub(crate) use constraint::{Constraint, Literal, Rule};
 pub(crate) use fusion::{Fusion, FusionRef};
 pub(crate) use pattern::{Pattern, Term};
 pub(crate) use types::{Type, TypeSet};
 
-/// Kernels here serve the operator of the same name, after a change of layout.
+/// Kernels here serve ONNX's or Microsoft's operator of the same name, after a change of layout.
 const CHANNELS_LAST_DOMAIN: &str = "com.ms.internal.nhwc";
 
 /// Keys that are not listed here are ignored, so that a table can carry its own records.
@@ -86,7 +86,7 @@ impl Source {
 
 /// Both ends are included, and a missing end is open.
 #[derive(Clone, Copy, Deserialize)]
-pub(crate) struct Versions(pub u32, pub Option<u32>);
+pub(crate) struct Versions(u32, Option<u32>);
 
 impl Versions {
     pub fn overlaps(self, first: u32, last: u32) -> bool {
@@ -111,7 +111,7 @@ pub(crate) struct GlobalRules {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "'static_shapes' must be true, false or a text")]
 pub(crate) enum Strictness {
     Always(bool),
     Depends(String),
@@ -120,8 +120,7 @@ pub(crate) enum Strictness {
 #[derive(Deserialize)]
 pub(crate) struct Entry {
     pub op: String,
-    /// `None` is the default domain.
-    pub domain: Option<String>,
+    domain: Option<String>,
     #[serde(default)]
     pub kernels: Vec<Kernel>,
     pub opsets: Option<Vec<Versions>>,
@@ -130,6 +129,12 @@ pub(crate) struct Entry {
     pub evidence: Option<String>,
     #[serde(default)]
     pub constraints: Vec<Constraint>,
+}
+
+impl Entry {
+    fn domain(&self) -> &str {
+        self.domain.as_deref().filter(|name| !name.is_empty()).unwrap_or(ONNX_DOMAIN)
+    }
 }
 
 #[derive(Deserialize)]
@@ -166,15 +171,20 @@ impl Table {
         Ok(table)
     }
 
-    pub fn entry(&self, domain: &str, op: &str) -> Option<&Entry> {
-        let entries = self.ops.as_deref()?;
-        let named = &entries[entries.partition_point(|entry| entry.op.as_str() < op)..];
-        let within = |wanted: &str| {
-            named.iter().take_while(|entry| entry.op == op).find(|entry| {
-                entry.domain.as_deref().filter(|name| !name.is_empty()).unwrap_or(ONNX_DOMAIN)
-                    == wanted
-            })
-        };
-        within(domain).or_else(|| within(CHANNELS_LAST_DOMAIN))
+    /// The nearest opset at which it takes a model, if it takes none at this one.
+    pub fn other_opset(&self, opset: u32) -> Option<u32> {
+        let Versions(first, last) = self.global_rules.model_opset?;
+        Some(opset.max(first).min(last.unwrap_or(u32::MAX))).filter(|&nearest| nearest != opset)
+    }
+
+    /// An operator's entries, in the table's order.
+    pub fn entries(&self, domain: &str, op: &str) -> impl Iterator<Item = &Entry> {
+        let all = self.ops.as_deref().unwrap_or_default();
+        let from = &all[all.partition_point(|entry| entry.op.as_str() < op)..];
+        let named = &from[..from.partition_point(|entry| entry.op == op)];
+        let changes_layout = matches!(domain, ONNX_DOMAIN | MICROSOFT_DOMAIN)
+            && named.iter().all(|entry| entry.domain() != domain);
+        let domain = if changes_layout { CHANNELS_LAST_DOMAIN } else { domain };
+        named.iter().filter(move |entry| entry.domain() == domain)
     }
 }

@@ -34,7 +34,7 @@ impl TypeSet {
         }
     }
 
-    pub fn named(name: &str) -> Option<TypeSet> {
+    fn named(name: &str) -> Option<TypeSet> {
         let all = |keep: &dyn Fn(DType) -> bool| {
             DType::ALL.iter().filter(|dtype| keep(**dtype)).fold(0, |set, dtype| set | bit(*dtype))
         };
@@ -51,7 +51,7 @@ impl TypeSet {
         (bits != 0).then_some(TypeSet(bits))
     }
 
-    pub fn dtypes(self) -> impl Iterator<Item = DType> {
+    fn dtypes(self) -> impl Iterator<Item = DType> {
         DType::ALL.iter().copied().filter(move |&dtype| self.0 & bit(dtype) != 0)
     }
 }
@@ -79,7 +79,9 @@ impl<'de> Visitor<'de> for Names {
     }
 
     fn visit_str<E: Error>(self, name: &str) -> Result<TypeSet, E> {
-        TypeSet::named(name).ok_or_else(|| E::custom(format!("'{name}' is not an element type")))
+        let problem =
+            || format!("'{name}' is not an element type in NumPy's spelling, as float32 is");
+        TypeSet::named(name).ok_or_else(|| E::custom(problem()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut names: A) -> Result<TypeSet, A::Error> {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use tensorscope_graph::DType::{F16, F32, I64};
-use tensorscope_graph::{Attrs, ForeignOp, Graph, Op};
+use tensorscope_graph::DType::{F16, F32, F64, I64};
+use tensorscope_graph::{Attrs, DType, ForeignOp, Graph, Op};
 use tensorscope_report::{Readiness, Settings, Severity};
 
 use crate::{chain, conv, only, summary, summary_under, try_check};
@@ -53,6 +53,12 @@ fn element_types_decide() {
     let between_casts = summary(&chain(17, F16, "4", |b, x| b.op(Op::Atan, &[x])), "ort-cpu");
     assert_eq!(between_casts.readiness(), Readiness::Unconfirmed);
     assert!(between_casts.caveats[0].reason.contains("float32"));
+
+    let words = chain(17, DType::String, "4", |b, x| {
+        b.op_with(Op::Concat, &[x, x], Attrs::default().with("axis", 0))
+    });
+    let refusal = summary(&words, "ort-webgpu").refusals.remove(0);
+    assert_eq!((&*refusal.reason, refusal.fix), ("the backend does not run it on strings", None));
 }
 
 #[test]
@@ -78,6 +84,14 @@ fn each_kind_of_operator_falls_in_one_class() {
 fn a_function_is_not_expanded_while_the_cpu_has_its_kernel() {
     let softsign = summary(&unary(18, Op::Softsign), "ort-webgpu");
     assert_eq!(softsign.readiness(), Readiness::FallsBack);
+}
+
+/// ONNX Runtime 1.32 loads each of these.
+#[test]
+fn a_function_expands_to_operators_of_its_own_opset() {
+    for opset in [18, 22, 28] {
+        assert_eq!(summary(&unary(opset, Op::Mish), "ort-cpu").readiness(), Readiness::Ready);
+    }
 }
 
 #[test]
@@ -127,14 +141,68 @@ fn a_model_outside_the_opset_range_is_refused_whole() {
     assert_eq!(newest.refusals[0].fix.as_deref(), Some("export at opset 24"));
 }
 
+/// ONNX Runtime 1.32 loads none of these.
+#[test]
+fn what_the_cpu_refuses_too_is_no_fallback() {
+    let batch_first = chain(17, F32, "1, 2, 4", |b, x| {
+        let (w, r) = (b.weight(F32, &[1, 4, 4]), b.weight(F32, &[1, 4, 4]));
+        b.op_with(Op::RNN, &[x, w, r], Attrs::default().with("hidden_size", 4).with("layout", 1))
+    });
+    let on_a_shape = chain(17, F32, "n", |b, x| {
+        let shape = b.op(Op::Shape, &[x]);
+        let wide = b.op_with(Op::Cast, &[shape], Attrs::default().with("to", F64.onnx_code()));
+        b.op(Op::Atan, &[wide])
+    });
+    for (graph, fix) in [
+        (unary(29, Op::Relu), "export at opset 28"),
+        (batch_first, "use layout = 0"),
+        (on_a_shape, "use float32 in place of float64 here"),
+    ] {
+        assert_eq!(summary(&graph, "ort-cpu").refusals[0].fix.as_deref(), Some(fix));
+        for backend in ["ort-cpu", "ort-webgpu", "ort-nnapi"] {
+            assert_eq!(
+                summary(&graph, backend).readiness(),
+                Readiness::Blocked,
+                "{backend}, {fix}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_fatal_refusal_is_not_crowded_out_by_fallbacks() {
+    use Op::*;
+    let graph = chain(17, F32, "4", |b, x| {
+        let ops = [Acos, Acosh, Asin, Asinh, Atan, Atanh, Ceil, Cos, Cosh, Erf, Round, Sinh, Tan];
+        let x = ops.repeat(2).into_iter().fold(x, |x, op| b.op(op, &[x]));
+        let wide = b.op_with(Cast, &[x], Attrs::default().with("to", F64.onnx_code()));
+        b.op(Atan, &[wide])
+    });
+    let (_, remarks) = try_check(&graph, &only("ort-nnapi")).unwrap();
+    assert!(remarks[0].message.starts_with("Atan (1 node) cannot run"), "{remarks:?}");
+}
+
+#[test]
+fn shapes_too_intricate_for_formulas_are_checked_at_the_assumed_sizes() {
+    let graph = chain(17, F32, "a, b, c, d, e, f, g, h", |b, x| {
+        let (pads, flat) = (b.ints(&[1; 16]), b.ints(&[-1]));
+        let padded = b.op(Op::Pad, &[x, pads]);
+        b.op(Op::Reshape, &[padded, flat])
+    });
+    let (summaries, remarks) = try_check(&graph, &only("ort-cpu")).unwrap();
+    assert_eq!(summaries[0].readiness(), Readiness::Ready);
+    assert!(remarks[0].message.contains("as if the assumed sizes were bound"), "{remarks:?}");
+}
+
 #[test]
 fn an_unknown_operator_blocks_every_backend() {
+    // Its name is also that of a channels-last kernel.
     let mut graph = unary(17, Op::Unknown);
     graph.body.nodes[0].foreign =
-        Some(Arc::new(ForeignOp { domain: "acme".into(), name: "Frob".into() }));
+        Some(Arc::new(ForeignOp { domain: "acme".into(), name: "Conv".into() }));
     for summary in try_check(&graph, &Settings::default()).unwrap().0 {
         assert_eq!(summary.readiness(), Readiness::Blocked, "{}", summary.backend);
-        assert_eq!(summary.refusals[0].op, "acme::Frob");
+        assert_eq!(summary.refusals[0].op, "acme::Conv");
     }
 }
 
@@ -150,5 +218,6 @@ fn an_upgrade_that_loses_a_kernel_is_warned_of() {
     };
     assert_eq!(losses(Op::RandomNormalLike, 15, 23), ["ort-cpu: Export at opset 21."]);
     assert_eq!(losses(Op::Sin, 15, 23), ["ort-webgpu: Export at opset 21."]);
+    assert_eq!(losses(Op::Relu, 15, 29), ["ort-cpu: Export at opset 28."]);
     assert!(losses(Op::RandomNormalLike, 15, 21).is_empty() && losses(Op::Exp, 15, 23).is_empty());
 }

@@ -1,8 +1,8 @@
 use tensorscope_graph::DType::F32;
 use tensorscope_graph::{Attrs, Op};
-use tensorscope_report::Readiness;
+use tensorscope_report::{Readiness, Settings};
 
-use crate::{chain, conv, summary};
+use crate::{chain, conv, summary, try_check};
 
 #[test]
 fn a_refused_node_splits_the_graph_and_costs_two_copies() {
@@ -60,4 +60,27 @@ fn a_whole_tensor_made_from_a_shape_is_refused_until_it_folds() {
         (refusals[0].op.as_str(), refusals[0].fix.as_deref()),
         ("ConstantOfShape", Some("bind the dimension batch"))
     );
+}
+
+#[test]
+fn a_shape_taken_from_a_refused_node_splits_the_graph() {
+    let graph = chain(17, F32, "rows, 1", |b, x| {
+        let active = b.op(Op::Relu, &[x]);
+        let places = b.op(Op::NonZero, &[active]);
+        let shape = b.op(Op::Shape, &[places]);
+        b.op(Op::Expand, &[active, shape])
+    });
+    assert_eq!(summary(&graph, "ort-webgpu").placement.unwrap().partitions, 2);
+}
+
+#[test]
+fn a_share_of_partly_unknown_flops_says_so() {
+    let graph = chain(17, F32, "16", |b, x| {
+        let active = b.op(Op::Relu, &[x]);
+        let distinct = b.op(Op::Unique, &[active]);
+        b.op(Op::Round, &[distinct])
+    });
+    let (_, remarks) = try_check(&graph, &Settings::default()).unwrap();
+    let remark = remarks.iter().find(|remark| remark.backend.as_deref() == Some("ort-webgpu"));
+    assert!(remark.unwrap().message.contains("of the known FLOPs"), "{remark:?}");
 }

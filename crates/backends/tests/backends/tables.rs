@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use tensorscope_graph::DType::F32;
+use tensorscope_graph::DType::{F16, F32};
 use tensorscope_graph::{Graph, Op};
 use tensorscope_report::{Readiness, Settings};
 
@@ -52,12 +52,34 @@ fn a_users_table_replaces_a_built_in_one() {
 }
 
 #[test]
+fn an_operator_may_have_an_entry_for_each_version_or_type() {
+    let settings = with_table(
+        r#"{"backend": "mine", "ops": [
+            {"op": "Relu", "opsets": [[6, 13]], "types": ["float32"]},
+            {"op": "Relu", "opsets": [[14, null]], "types": ["float16"]},
+            {"op": "Relu", "opsets": [[14, null]], "types": ["float32"],
+             "constraints": [{"kind": "rank_in", "input": 0, "values": [1]}]}]}"#,
+    );
+    let reason = |opset, dtype, shape| {
+        let graph = chain(opset, dtype, shape, |b, x| b.op(Op::Relu, &[x]));
+        summary_under(&graph, &settings).refusals.pop().map(|refusal| refusal.reason)
+    };
+    assert_eq!(
+        [reason(13, F32, "4, 4"), reason(17, F32, "4"), reason(17, F16, "4, 4")],
+        [None, None, None]
+    );
+    assert_eq!(reason(17, F32, "4, 4").unwrap(), "input 0 has rank 2, and must have 1");
+    assert_eq!(reason(13, F16, "4").unwrap(), "the backend does not run it on float16");
+}
+
+#[test]
 fn a_faulty_table_says_what_is_wrong() {
     for (rest, expected) in [
         (r#""title": "x""#, "neither 'ops' nor 'fusions'"),
         (r#""ops": [{"op": "Add", "types": ["flaot32"]}]"#, "'flaot32' is not an element type"),
         (r#""ops": [{"op": "Add", "constraints": [{"kind": "odd"}]}]"#, "unknown variant `odd`"),
         (r#""matching": "kernel_registry", "ops": [{"op": "Add"}]"#, "Add: 'kernels'"),
+        (r#""ops": [], "global_rules": {"static_shapes": 1}"#, "must be true, false or a text"),
         (r#""fusions": ["Gelu"]"#, "no fusion 'Gelu'"),
         (r#""fusions": [{"name": "f", "patterns": ["Relu("]}]"#, "an operand is missing"),
     ] {
