@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::table::Literal;
+use crate::table::{Literal, Versions};
 
 /// One operator per line, as `tables/refresh.py` writes it.
 const SCHEMAS: &str = include_str!("../tables/schemas.json");
@@ -23,6 +23,21 @@ pub(crate) struct Schema {
     pub defaults: BTreeMap<String, Literal>,
     /// The operators of its function body that touch data. Empty if it is not a function.
     pub function: Vec<FunctionStep>,
+    /// The opsets that it has a body for; `None` if the body is built for each call.
+    function_opsets: Option<Vec<Versions>>,
+}
+
+impl Schema {
+    pub fn expands_at(&self, opset: u32) -> bool {
+        let covers = |ranges: &Vec<Versions>| ranges.iter().any(|it| it.overlaps(opset, opset));
+        !self.function.is_empty() && self.function_opsets.as_ref().is_none_or(covers)
+    }
+
+    /// The last opset before this one at which it has a body.
+    pub fn last_expansion_before(&self, opset: u32) -> Option<u32> {
+        let ends = self.function_opsets.iter().flatten().filter_map(|range| range.last());
+        ends.filter(|end| (self.since..opset).contains(end)).max()
+    }
 }
 
 /// An operator with its input and output types: each an element type, one of the caller's type

@@ -17,6 +17,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 from onnxruntime.capi import _pybind_state as runtime
 
 Json = dict[str, Any]
+HISTORY = onnx.defs.get_all_schemas_with_history()
 RENAMED = {"float": "float32", "double": "float64"}
 # Types that a function body is unlikely to introduce come first, so that where one turns up
 # inside the body, it came from the caller.
@@ -186,6 +187,19 @@ def steps_of_call(schema: onnx.defs.OpSchema, given: list[Any]) -> list[list[Any
     return steps
 
 
+def body_opsets(schema: onnx.defs.OpSchema) -> list[list[int | None]]:
+    """The opsets at which a fixed body holds: from its own until an operator in it changes."""
+    starts = sorted(schema.function_opset_versions)
+    ranges: list[list[int | None]] = []
+    for start in starts:
+        body = FunctionProto.FromString(schema.get_function_with_opset_version(start))
+        used = {node.op_type for node in body.node}
+        changes = [s.since_version for s in HISTORY if s.domain == "" and s.name in used]
+        ends = [opset - 1 for opset in [*changes, *starts] if opset > start]
+        ranges.append([start, min(ends, default=None)])
+    return ranges
+
+
 def default_of(attribute: AttributeProto) -> object:
     kinds = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING)
     value = helper.get_attribute_value(attribute) if attribute.type in kinds else None
@@ -212,13 +226,14 @@ def version_of(schema: Any) -> Json:
         "outputs": [variable(operand) for operand in schema.outputs],
         "defaults": {name: value for name, value in defaults.items() if value is not None},
         "function": expansion(schema) if standard else [],
+        "function_opsets": body_opsets(schema) if standard else [],
     }
     return {key: value for key, value in version.items() if value}
 
 
 def dump_schemas(path: Path) -> None:
     found: dict[tuple[str, str], dict[int, Json]] = {}
-    for schema in [*onnx.defs.get_all_schemas_with_history(), *runtime.get_all_operator_schema()]:
+    for schema in [*HISTORY, *runtime.get_all_operator_schema()]:
         if schema.domain in ("", "ai.onnx.ml", "com.microsoft"):
             versions = found.setdefault((schema.domain or "ai.onnx", schema.name), {})
             if schema.since_version not in versions:

@@ -149,12 +149,17 @@ impl<'a> Judge<'a> {
             return self.refuse(objection);
         }
         let expands = self.table.expands_functions && depth < MAX_EXPANSION_DEPTH;
-        match schema::at(history, signature.opset) {
-            Some(schema) if expands && !schema.function.is_empty() => {
-                self.expand(schema, signature, depth)
-            }
-            _ => self.refuse(Objection { fatal: true, ..objection }),
+        let schema = schema::at(history, signature.opset).filter(|_| expands);
+        if let Some(schema) = schema.filter(|schema| schema.expands_at(signature.opset)) {
+            return self.expand(schema, signature, depth);
         }
+        let by_expansion = || {
+            let opset = schema?.last_expansion_before(signature.opset)?;
+            let then = self.expand(schema?, &Signature { opset, ..signature.clone() }, depth);
+            (!then.is_refused()).then(|| format!("export at opset {opset}, where it is expanded"))
+        };
+        let fix = objection.fix.or_else(by_expansion);
+        self.refuse(Objection { fatal: true, fix, ..objection })
     }
 
     fn expand(&self, schema: &Schema, caller: &Signature, depth: usize) -> Verdict {

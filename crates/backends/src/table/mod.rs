@@ -89,6 +89,10 @@ impl Source {
 pub(crate) struct Versions(u32, Option<u32>);
 
 impl Versions {
+    pub fn last(self) -> Option<u32> {
+        self.1
+    }
+
     pub fn overlaps(self, first: u32, last: u32) -> bool {
         self.0 <= last && self.1.is_none_or(|end| first <= end)
     }

@@ -155,6 +155,11 @@ fn what_the_cpu_refuses_too_is_no_fallback() {
     });
     for (graph, fix) in [
         (unary(29, Op::Relu), "export at opset 28"),
+        (unary(25, Op::Swish), "export at opset 24, where it is expanded"),
+        (
+            chain(17, F64, "4", |b, x| b.op(Op::Softplus, &[x])),
+            "use float32 in place of float64 here",
+        ),
         (batch_first, "use layout = 0"),
         (on_a_shape, "use float32 in place of float64 here"),
     ] {
