@@ -1,14 +1,14 @@
 use std::path::Path;
 
-use tensorscope_backends::{ids, table_id};
-use tensorscope_graph::DType::F32;
+use tensorscope_graph::DType::{F16, F32};
 use tensorscope_graph::{Graph, Op};
 use tensorscope_report::{Readiness, Settings};
 
-use crate::{chain, conv, only, summary, summary_under, try_check};
+use crate::{chain, conv, only, summary_under, try_check};
 
 fn with_table(text: &str) -> Settings {
-    let mut settings = only(&table_id(text).unwrap());
+    let table: serde_json::Value = text.parse().unwrap();
+    let mut settings = only(table["backend"].as_str().unwrap());
     settings.backend_tables.push(text.to_owned());
     settings
 }
@@ -52,16 +52,39 @@ fn a_users_table_replaces_a_built_in_one() {
 }
 
 #[test]
+fn an_operator_may_have_an_entry_for_each_version_or_type() {
+    let settings = with_table(
+        r#"{"backend": "mine", "ops": [
+            {"op": "Relu", "opsets": [[6, 13]], "types": ["float32"]},
+            {"op": "Relu", "opsets": [[14, null]], "types": ["float16"]},
+            {"op": "Relu", "opsets": [[14, null]], "types": ["float32"],
+             "constraints": [{"kind": "rank_in", "input": 0, "values": [1]}]}]}"#,
+    );
+    let reason = |opset, dtype, shape| {
+        let graph = chain(opset, dtype, shape, |b, x| b.op(Op::Relu, &[x]));
+        summary_under(&graph, &settings).refusals.pop().map(|refusal| refusal.reason)
+    };
+    assert_eq!(
+        [reason(13, F32, "4, 4"), reason(17, F32, "4"), reason(17, F16, "4, 4")],
+        [None, None, None]
+    );
+    assert_eq!(reason(17, F32, "4, 4").unwrap(), "input 0 has rank 2, and must have 1");
+    assert_eq!(reason(13, F16, "4").unwrap(), "the backend does not run it on float16");
+}
+
+#[test]
 fn a_faulty_table_says_what_is_wrong() {
     for (rest, expected) in [
         (r#""title": "x""#, "neither 'ops' nor 'fusions'"),
         (r#""ops": [{"op": "Add", "types": ["flaot32"]}]"#, "'flaot32' is not an element type"),
         (r#""ops": [{"op": "Add", "constraints": [{"kind": "odd"}]}]"#, "unknown variant `odd`"),
         (r#""matching": "kernel_registry", "ops": [{"op": "Add"}]"#, "Add: 'kernels'"),
+        (r#""ops": [], "global_rules": {"static_shapes": 1}"#, "must be true, false or a text"),
         (r#""fusions": ["Gelu"]"#, "no fusion 'Gelu'"),
         (r#""fusions": [{"name": "f", "patterns": ["Relu("]}]"#, "an operand is missing"),
     ] {
-        let error = table_id(&format!(r#"{{"backend": "mine", {rest}}}"#)).unwrap_err().to_string();
+        let settings = with_table(&format!(r#"{{"backend": "mine", {rest}}}"#));
+        let error = try_check(&conv_relu_round(), &settings).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -76,13 +99,14 @@ fn a_misspelt_id_gets_a_suggestion() {
 fn the_corpus_tables_load_as_they_are_and_agree_with_the_built_in_ones() {
     let Some(corpus) = std::env::var_os("TENSORSCOPE_CORPUS") else { return };
     let graph = conv_relu_round();
-    for id in ids().skip(2) {
-        let text = std::fs::read_to_string(Path::new(&corpus).join(format!("backends/{id}.json")))
-            .unwrap();
-        assert_eq!(
-            summary_under(&graph, &with_table(&text)).legality,
-            summary(&graph, id).legality,
-            "{id}"
-        );
+    let mut compared = 0;
+    for built_in in try_check(&graph, &Settings::default()).unwrap().0 {
+        let path = Path::new(&corpus).join(format!("backends/{}.json", built_in.backend));
+        if let Ok(text) = std::fs::read_to_string(&path) {
+            let legality = summary_under(&graph, &with_table(&text)).legality;
+            assert_eq!(legality, built_in.legality, "{path:?}");
+            compared += 1;
+        }
     }
+    assert!(compared > 0);
 }
