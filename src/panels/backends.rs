@@ -78,10 +78,10 @@ fn backend_card(app: App, backend: &BackendSummary, chosen: Memo<String>) -> Any
             units::plural(placement.partitions, "partition")
         ),
     };
-    let checked = match (&*backend.backend, &backend.validation) {
-        ("webgpu" | "cpu", _) => "Tensorscope's own",
-        (_, Some(_)) => "table checked",
-        (_, None) => "table not checked",
+    let checked = match backend {
+        BackendSummary { is_own: true, .. } => "Tensorscope's own",
+        BackendSummary { validation: Some(_), .. } => "table checked",
+        _ => "table not checked",
     };
     view! {
         <button

@@ -29,6 +29,8 @@ pub enum Request {
     Open(Subject),
     /// Engine: gives a new worker the model that is on screen.
     Restore(Subject),
+    /// Engine: small JSON files, which may be backend tables.
+    ReadTables(Vec<NamedFile>),
     /// Engine: answers with a report.
     Analyze(Settings),
     /// Engine.
@@ -106,6 +108,11 @@ pub enum Answer {
     Opened {
         viewpoint: Option<Viewpoint>,
         notices: Vec<String>,
+    },
+    Tables {
+        texts: Vec<String>,
+        /// Whether each has the keys of a backend table.
+        are_recognized: bool,
     },
     Tuning(String),
     CpuCheck(CpuCheck),

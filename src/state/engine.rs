@@ -21,15 +21,17 @@ impl App {
             self.interrupt();
         }
         self.settings.update(edit);
-        self.start(Task::Analyze, async move {
-            // Of several quick edits, the first to get its turn serves them all.
-            let settings = self.settings.get_untracked();
-            if self.report.get_untracked().is_some_and(|report| report.settings != settings) {
-                let reply = self.ask(Request::Analyze(settings)).await?;
-                reply.report.into_iter().for_each(|report| self.show_report(report));
-            }
-            Ok(())
-        });
+        self.start(Task::Analyze, self.follow_settings());
+    }
+
+    /// Of several quick edits, the first to get its turn serves them all.
+    pub(super) async fn follow_settings(self) -> Result<(), Failure> {
+        let settings = self.settings.get_untracked();
+        if self.report.get_untracked().is_some_and(|report| report.settings != settings) {
+            let reply = self.ask(Request::Analyze(settings)).await?;
+            reply.report.into_iter().for_each(|report| self.show_report(report));
+        }
+        Ok(())
     }
 
     /// Fills [`App::sweep`].

@@ -1,18 +1,16 @@
 //! Deciding what dropped, picked or pasted files and text are for.
 
-use js_sys::{Array, JSON};
+use js_sys::Array;
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use tensorscope_formats::link;
 use tensorscope_report::Report;
-use tensorscope_web::protocol::{NamedFile, Source};
-use wasm_bindgen_futures::JsFuture;
+use tensorscope_web::protocol::{Answer, NamedFile, Request, Source};
 use web_sys::File;
 
+use super::history::Visit;
 use super::{App, Tab, Task};
-use crate::browser::property;
 
-/// Far above any real backend table, and small enough to read on the page's thread.
+/// Far above any real backend table. Tables travel in the settings, and so in every link.
 const MAX_TABLE_BYTES: f64 = 4e6;
 
 impl App {
@@ -30,23 +28,9 @@ impl App {
                 self.tab.set(Tab::Gpu);
             }
             Some(report) if are_missing_weights(&files, &report) => self.add_weights(files),
-            Some(_) if files.iter().all(|it| it.path.ends_with(".json")) => self.open_json(files),
+            Some(_) if files.iter().all(may_be_table) => self.read_tables(files, true),
             _ => self.open(Source::Files(files)),
         }
-    }
-
-    fn open_json(self, files: Vec<NamedFile>) {
-        self.interrupt();
-        self.start(Task::Fetch, async move {
-            let first = small_text(&files[0].file).await;
-            if first.is_some_and(|text| is_backend_table(&text)) {
-                self.add_backend_tables(files);
-                self.tab.set(Tab::Backends);
-            } else {
-                self.open(Source::Files(files));
-            }
-            Ok(())
-        });
     }
 
     /// Text that was pasted or dropped: a report link, an address, a JSON graph or an equation.
@@ -72,31 +56,32 @@ impl App {
     }
 
     pub fn add_backend_tables(self, files: Vec<NamedFile>) {
-        spawn_local(async move {
-            let mut tables = Vec::new();
-            for NamedFile { path, file } in files {
-                let Some(text) = small_text(&file).await else {
-                    return self.error.set(Some(format!("{path} is not a backend table.")));
-                };
-                tables.push(text);
-            }
-            if !tables.is_empty() {
-                self.edit_settings(|settings| settings.backend_tables.extend(tables));
+        match files.iter().find(|it| it.file.size() > MAX_TABLE_BYTES) {
+            Some(large) => self.error.set(Some(format!("{} is not a backend table.", large.path))),
+            None if files.is_empty() => {}
+            None => self.read_tables(files, false),
+        }
+    }
+
+    fn read_tables(self, files: Vec<NamedFile>, may_be_model: bool) {
+        self.interrupt();
+        self.start(Task::Open, async move {
+            let worker = self.engine.get_value().worker.clone();
+            match worker.call(Request::ReadTables(files.clone())).await?.answer {
+                Answer::Tables { texts, are_recognized } if are_recognized || !may_be_model => {
+                    self.settings.update(|settings| settings.backend_tables.extend(texts));
+                    self.follow_settings().await?;
+                    self.tab.set(Tab::Backends);
+                    Ok(())
+                }
+                _ => self.load_new(Visit::new(Source::Files(files))).await,
             }
         });
     }
 }
 
-async fn small_text(file: &File) -> Option<String> {
-    let reading = (file.size() <= MAX_TABLE_BYTES).then(|| JsFuture::from(file.text()))?;
-    reading.await.ok()?.as_string()
-}
-
-fn is_backend_table(text: &str) -> bool {
-    JSON::parse(text).is_ok_and(|json| {
-        let has = |key| property(&json, key).is_some();
-        has("backend") && (has("ops") || has("fusions"))
-    })
+fn may_be_table(file: &NamedFile) -> bool {
+    file.path.ends_with(".json") && file.file.size() <= MAX_TABLE_BYTES
 }
 
 /// A folder that has the model in it as well is a new model, even if the names match.

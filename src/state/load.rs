@@ -38,11 +38,14 @@ impl App {
 
     pub(super) fn open_visit(self, visit: Visit) {
         self.interrupt();
-        self.start(Task::Open, async move {
-            self.load(visit, None).await?;
-            self.record_visit(true);
-            Ok(())
-        });
+        self.start(Task::Open, self.load_new(visit));
+    }
+
+    /// Opens a model as a new entry in the history. It is part of a [`Task::Open`].
+    pub(super) async fn load_new(self, visit: Visit) -> Result<(), Failure> {
+        self.load(visit, None).await?;
+        self.record_visit(true);
+        Ok(())
     }
 
     /// Opens a model without adding to the history.

@@ -166,6 +166,7 @@ test("a dropped backend table joins the model on screen, and a dropped graph rep
   await user.pickBytes("npu.json", JSON.stringify({ backend: "my-npu", fusions: ["GeluFusion"] }));
   await user.panel.getByRole("button", { name: "my-npu" }).waitFor();
   await user.title.getByText("convnet.onnx").waitFor();
+  await user.page.getByText(/ONNX · opset \d+/).waitFor();
   await user.pickBytes("product.json", JSON.stringify({ equation: "ab,bc->ac", shapes: [[2, 3], [3, 4]] }));
   await user.title.getByText("product.json").waitFor();
 });

@@ -47,6 +47,7 @@ pub(crate) fn summarize(
         false => (CPU, "Tensorscope's CPU reference"),
     };
     (summary.backend, summary.title) = (id.to_owned(), title.to_owned());
+    summary.is_own = true;
     summary.sources = vec![format!("Tensorscope {}", env!("CARGO_PKG_VERSION"))];
     summary.validation =
         Some("Taken from the lowering that runs the model, not from a table.".to_owned());

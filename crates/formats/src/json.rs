@@ -29,7 +29,7 @@ pub(crate) fn read(file: &str) -> Result<Document, ReadError> {
             }
             () if has("nodes") && has("outputs") => rlx::translate(parse(file, text, "RLX")?),
             () if has("equation") => einsum::translate(parse(file, text, "einsum")?),
-            () if has("backend") && (has("ops") || has("fusions")) => return Err(BACKEND_TABLE),
+            () if has_table_keys(&object) => return Err(BACKEND_TABLE),
             () => {
                 let inner = ["graph", "mir", "inner"].into_iter().find_map(|key| object.get(key));
                 text = inner.ok_or(if has("expr") { EXPRESSION } else { OTHER })?.get();
@@ -40,6 +40,15 @@ pub(crate) fn read(file: &str) -> Result<Document, ReadError> {
         return graph.map(Document::Graph);
     }
     Err(OTHER)
+}
+
+/// Whether a text is meant as a backend table, which may yet be a faulty one.
+pub fn is_backend_table(text: &str) -> bool {
+    object(text).is_ok_and(|object| has_table_keys(&object))
+}
+
+fn has_table_keys(object: &Object) -> bool {
+    object.contains_key("backend") && ["ops", "fusions"].iter().any(|key| object.contains_key(*key))
 }
 
 const NOT_SAVED: ReadError = ReadError::OtherKind {

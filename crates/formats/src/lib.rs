@@ -28,6 +28,7 @@ use tensorscope_graph::{ByteSource, Graph};
 
 pub use error::ReadError;
 pub use external::{ExternalFiles, FolderFiles, NoFiles};
+pub use json::is_backend_table;
 pub use limit::Limit;
 use sniff::Kind;
 pub use text::decode_text;

@@ -31,6 +31,8 @@ pub struct BackendSummary {
     pub placement: Option<Placement>,
     /// One row for each operator type that the backend would see.
     pub operators: Vec<OperatorSupport>,
+    /// Whether it is Tensorscope's own runner, which is judged without a table.
+    pub is_own: bool,
     /// Where the table came from, with versions.
     pub sources: Vec<String>,
     /// How the table was checked against the real runtime; `None` if it was not.

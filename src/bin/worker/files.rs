@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tensorscope_formats::ExternalFiles;
+use tensorscope_formats::{ExternalFiles, decode_text, is_backend_table};
 use tensorscope_graph::{ByteSource, Graph, Tensor};
 use tensorscope_web::blob::BlobSource;
-use tensorscope_web::protocol::NamedFile;
+use tensorscope_web::protocol::{Answer, NamedFile};
 
 use crate::Fault;
 
@@ -44,6 +44,12 @@ pub fn arrays(files: &[NamedFile], graph: &Graph) -> Result<Vec<(String, Tensor)
         arrays.extend(tensorscope_core::read_arrays(file.name(), &read_whole(file)?, graph)?);
     }
     Ok(arrays)
+}
+
+pub fn tables(files: &[NamedFile]) -> Result<Answer, Fault> {
+    let read = |file| read_whole(file).map(|bytes| decode_text(&bytes));
+    let texts = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    Ok(Answer::Tables { are_recognized: texts.iter().all(|text| is_backend_table(text)), texts })
 }
 
 fn read_whole(file: &NamedFile) -> Result<Vec<u8>, Fault> {

@@ -67,6 +67,7 @@ impl Worker {
                 self.engine.set(Some(Engine::open(subject, outbox)?));
                 Ok(Answer::Nothing)
             }
+            Request::ReadTables(given) => files::tables(&given),
             Request::StopMeasuring => {
                 self.stop_measuring.set(true);
                 Ok(Answer::Nothing)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
 use crate::ReadError;
@@ -55,6 +56,15 @@ impl File {
     pub fn check_indices(&self) -> Result<(), ReadError> {
         if let Some(position) = self.nodes.iter().position(|node| node.outputs.is_empty()) {
             return Err(ReadError::Invalid(format!("node {position} has no output")));
+        }
+        let read = self.nodes.iter().flat_map(|node| &node.inputs).chain(&self.outputs);
+        let read: FxHashSet<_> = read.collect();
+        let has_more =
+            |node: &FileNode| node.outputs[1..].iter().any(|output| read.contains(output));
+        if let Some(position) = self.nodes.iter().position(has_more) {
+            return Err(ReadError::Invalid(format!(
+                "a second output of node {position} is used, but each operation gives one"
+            )));
         }
         let of_nodes = self.nodes.iter().flat_map(|node| node.inputs.iter().chain(&node.outputs));
         let count = self.tensors.len();

@@ -213,3 +213,11 @@ fn faults_are_named() {
         "'t' is read before",
     );
 }
+
+#[test]
+fn a_second_output_is_not_taken_for_an_input() {
+    let mut file = file(&["t = Unary relu : x", "y = Binary add : t other"]);
+    let [t, other] = [0, 1].map(|operand| file["nodes"][1]["inputs"][operand].clone());
+    file["nodes"][0]["outputs"] = json!([t, other]);
+    assert_refused(file.to_string(), "a second output of node 0");
+}
