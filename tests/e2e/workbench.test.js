@@ -2,9 +2,12 @@
 
 import assert from "node:assert/strict";
 
+import { readFileSync } from "node:fs";
 import { suite } from "./harness.js";
 
 const test = suite();
+/** Measured by the command line, which names its adapter differently from any browser. */
+const RELEASED_REPORT = new URL("../../crates/cli/tests/cli/released/report-v1.json", import.meta.url);
 
 /** @typedef {import("./harness.js").Visitor} Visitor */
 
@@ -126,4 +129,19 @@ test("two models are compared node by node", async (user) => {
   await user.open("wider.onnx");
   await user.panel.getByRole("heading", { name: /convnet\.onnx.* → wider\.onnx/ }).waitFor();
   assert.match(await user.panel.getByRole("row", { name: /Conv_3/ }).innerText(), /changed/i);
+});
+
+test("a report measured elsewhere is compared with a run here", async (user) => {
+  await user.pickBytes("saved.json", readFileSync(RELEASED_REPORT));
+  await user.settle("measured");
+  const elsewhere = (await user.report()).measurement.adapter.name;
+  await user.tab("Compare");
+  await user.button("Pin as baseline").click();
+  await user.button("Run on GPU").click();
+  await user.settle("measured");
+  const here = (await user.report()).measurement.adapter.name;
+  assert.notEqual(here, elsewhere);
+  await user.tab("Compare");
+  await user.panel.getByRole("heading").filter({ hasText: elsewhere }).filter({ hasText: here }).waitFor();
+  assert.match(await user.panel.getByRole("row", { name: /Whole graph/ }).innerText(), /%\s+measured/);
 });
