@@ -3,7 +3,7 @@
 use crate::rules::prelude::*;
 use crate::rules::products::scaled;
 use crate::rules::softmax_axis;
-use crate::rules::transposes::compose;
+use crate::rules::transposes::{compose, inverse};
 
 /// Scores replaced by this or less might as well have had it added: single precision absorbs them.
 const ABSORBING_FILLER: f64 = -1e9;
@@ -24,6 +24,7 @@ pub(super) struct Pattern<'a> {
     pub key: Operand<'a>,
     pub value: Operand<'a>,
     pub scale: f64,
+    /// In the order in which they are applied.
     pub masks: Vec<Mask<'a>>,
     /// The product of queries and keys.
     pub scores: ValueRef<'a>,
@@ -66,22 +67,31 @@ fn before_cast(value: ValueRef) -> ValueRef {
     source.filter(|source| source.is_float()).unwrap_or(value)
 }
 
-/// The Softmax behind probabilities, and whether its result has other readers.
-fn softmax_behind(probabilities: ValueRef) -> Option<(NodeRef, bool)> {
-    let mut is_observed = !probabilities.is_read_once();
-    let mut value = before_cast(probabilities);
-    let mut readers = 1;
-    // PyTorch zeroes the rows that are masked throughout, and so does Attention.
-    if let Some(guard) = value.made_by(Op::Where) {
-        is_observed |= !value.is_read_once();
-        (value, readers) = (guard.input(2)?, 2);
-        require(guard.input(0)?.made_once_by(Op::IsNaN)?.input(0)? == value)?;
-        require(guard.input(1)?.is_all(0.0))?;
+/// The result of a Softmax over the last axis, perhaps cast or guarded against NaN.
+struct Probabilities<'a> {
+    softmax: NodeRef<'a>,
+    /// Whether something else reads them.
+    is_observed: bool,
+    zeroes_blind_rows: bool,
+}
+
+impl<'a> Probabilities<'a> {
+    fn of(probabilities: ValueRef<'a>) -> Option<Probabilities<'a>> {
+        let mut is_observed = !probabilities.is_read_once();
+        let (mut value, mut readers) = (before_cast(probabilities), 1);
+        // PyTorch zeroes the rows that are masked throughout, and so does Attention.
+        let guard = value.made_by(Op::Where);
+        if let Some(guard) = guard {
+            is_observed |= !value.is_read_once();
+            (value, readers) = (guard.input(2)?, 2);
+            require(guard.input(0)?.made_once_by(Op::IsNaN)?.input(0)? == value)?;
+            require(guard.input(1)?.is_all(0.0))?;
+        }
+        is_observed |= value.is_output() || value.use_count() != readers;
+        let softmax = before_cast(value).made_by(Op::Softmax)?;
+        require(softmax_axis(softmax)? + 1 == value.rank()?)?;
+        Some(Probabilities { softmax, is_observed, zeroes_blind_rows: guard.is_some() })
     }
-    is_observed |= value.is_output() || value.use_count() != readers;
-    let softmax = before_cast(value).made_by(Op::Softmax).or(value.made_by(Op::Softmax))?;
-    require(softmax_axis(softmax)? + 1 == value.rank()?)?;
-    Some((softmax, is_observed))
 }
 
 /// Walks from the operand of the Softmax up to the product, past masks and then factors.
@@ -139,9 +149,9 @@ impl<'a> Operand<'a> {
 
 impl<'a> Pattern<'a> {
     pub fn ending_at(product: NodeRef<'a>) -> Option<Pattern<'a>> {
-        let weights_side =
-            usize::from(product.op == Op::Einsum && softmax_behind(product.input(0)?).is_none());
-        let (softmax, is_observed) = softmax_behind(product.input(weights_side)?)?;
+        let on_side = |side| Some((side, Probabilities::of(product.input(side)?)?));
+        let (weights_side, Probabilities { softmax, is_observed, zeroes_blind_rows }) =
+            on_side(0).or_else(|| on_side(1).filter(|_| product.op == Op::Einsum))?;
         let terms = labels(product)?;
         let (weights, values) = (&terms[weights_side], &terms[1 - weights_side]);
         let (batch, &[queries, keys]) = weights.split_last_chunk()?;
@@ -171,10 +181,8 @@ impl<'a> Pattern<'a> {
             is_enlarged_by_mask: last.rank() != scores.rank()
                 || scores.shape()?.iter().zip(last.shape()?).any(grows),
             is_observed: is_observed || path.iter().any(|value| !value.is_read_once()),
-            zeroes_blind_rows: before_cast(product.input(weights_side)?)
-                .made_by(Op::Where)
-                .is_some(),
-            result_perm: crate::rules::transposes::inverse(&to_result),
+            result_perm: inverse(&to_result),
+            zeroes_blind_rows,
             query,
             key,
             value,
