@@ -80,28 +80,24 @@ fn recognize_attention(node: NodeRef) -> Outcome {
     patch.finish(result)
 }
 
-/// The sum of the masks, in a shape that Attention takes.
+/// One term that does what the masks do, in a shape that Attention takes.
 fn additive_mask(patch: &mut Patch, pattern: &Pattern) -> Option<ValueId> {
     let (dtype, scores) = (pattern.scores.dtype()?, pattern.scores.shape()?);
     let (mut sum, mut shape) = (None, Vec::new());
     for mask in &pattern.masks {
-        let (term, source) = match *mask {
-            Mask::Added(term) => (term.id, term),
+        let (masked, source) = match *mask {
+            Mask::Added(term) => {
+                (sum.map_or(term.id, |sum| patch.op(Op::Add, &[sum, term.id])), term)
+            }
+            // The filler replaces the earlier masks too, which shows where a whole row is filled.
             Mask::Chosen { condition, keeps_if, filler } => {
-                let mut choices = [0.0, filler].map(|number| patch.scalar(dtype, number));
-                choices.rotate_left(usize::from(!keeps_if));
-                (
-                    patch.op_since(
-                        9,
-                        Op::Where,
-                        &[condition.id, choices[0], choices[1]],
-                        Attrs::default(),
-                    ),
-                    condition,
-                )
+                let kept = sum.unwrap_or_else(|| patch.scalar(dtype, 0.0));
+                let filler = patch.scalar(dtype, filler);
+                let [a, b] = if keeps_if { [kept, filler] } else { [filler, kept] };
+                (patch.op_since(9, Op::Where, &[condition.id, a, b], Attrs::default()), condition)
             }
         };
-        sum = Some(sum.map_or(term, |sum| patch.op(Op::Add, &[sum, term])));
+        sum = Some(masked);
         shape = broadcast(&shape, source.shape()?)?;
     }
     let mut mask = sum?;
