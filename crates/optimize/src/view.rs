@@ -157,6 +157,11 @@ impl<'a> ValueRef<'a> {
         self.shape()?.get(axis)?.fixed()
     }
 
+    /// Whether it is known to have no elements.
+    pub fn is_empty(self) -> bool {
+        self.shape().is_some_and(|shape| shape.contains(&Dim::ZERO))
+    }
+
     pub fn has_shape_of(self, other: ValueRef) -> bool {
         self.shape().is_some() && self.shape() == other.shape()
     }

@@ -11,6 +11,7 @@ impl Editor {
     /// Puts the nodes back into the graph. No edit may follow.
     pub fn assemble(&mut self) {
         self.declare_types();
+        self.declare_attention_widths();
         self.graph.body.nodes = self.take_nodes(0);
     }
 
@@ -54,6 +55,26 @@ impl Editor {
                 .enumerate()
                 .map(|(axis, dim)| declared_dim(dim, stated.map(|dims| &dims[axis]), is_input));
             *declared = DeclaredType::tensor(dtype, dims.collect::<Vec<_>>());
+        }
+    }
+
+    /// States the width of the values of each Attention that splits its own heads. Where ONNX's
+    /// inference cannot find that width it takes zero, and ONNX Runtime then refuses the model.
+    fn declare_attention_widths(&mut self) {
+        let width_at = |key| {
+            let node = self.node(key);
+            let values =
+                node.input(2).filter(|_| node.op == Op::Attention && self.is_alive(key))?;
+            self.links(values.id).producer?;
+            let [_, _, width] = values.shape()? else { return None };
+            Some((values.id, values.dtype()?, width.size()?))
+        };
+        for (id, dtype, width) in self.keys().filter_map(width_at).collect::<Vec<_>>() {
+            let declared = &mut self.graph.value_mut(id).declared;
+            let stated = declared.dims.take().filter(|dims| dims.len() == 3);
+            let mut dims = stated.unwrap_or_else(|| vec![DeclaredDim::Unnamed; 3]);
+            dims[2] = DeclaredDim::Fixed(width);
+            *declared = DeclaredType::tensor(dtype, dims);
         }
     }
 

@@ -165,6 +165,8 @@ impl<'a> Norm<'a> {
             (Op::RMSNormalization, 23)
         };
         let (axes, dtype) = (&self.variance.axes, self.x.dtype()?);
+        // ONNX Runtime refuses to normalize over no elements.
+        require(!self.normalized_shape()?.contains(&Dim::ZERO))?;
         if !root.allows(since) {
             return missing_from_opset(op, since);
         }

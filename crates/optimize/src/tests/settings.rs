@@ -117,3 +117,15 @@ fn an_exported_attention_is_never_masked_with_the_lowest_float() {
     let mask = result.value(attention.input(3).unwrap()).constant.as_ref().unwrap();
     assert_eq!(mask.read().unwrap().to_f64s(), [f32::MIN.next_up().into(), 0.0]);
 }
+
+#[test]
+fn an_exported_attention_states_the_width_of_its_values() {
+    let given = graph(
+        23,
+        "q: n,3,4; k: n,4,5; x: n,5,6; v = Exp x; p = MatMul q k; w = Softmax p; y = MatMul w v",
+    );
+    let result = exported(&given).graph;
+    let attention = result.body.nodes.iter().find(|node| node.op_name() == "Attention").unwrap();
+    let dims = result.value(attention.input(2).unwrap()).declared.dims.clone().unwrap();
+    assert_eq!(dims, [DeclaredDim::Unnamed, DeclaredDim::Unnamed, DeclaredDim::Fixed(6)]);
+}

@@ -57,7 +57,7 @@ fn recognize_attention(node: NodeRef) -> Outcome {
     if !node.allows(SINCE) {
         return missing_from_opset(Op::Attention, SINCE);
     }
-    if let Some(reason) = pattern.obstacle() {
+    if let Some(reason) = pattern.obstacle(node.target()) {
         return decline(reason);
     }
     let mut patch = Patch::at(node);

@@ -193,7 +193,7 @@ impl<'a> Pattern<'a> {
     }
 
     /// Why Attention cannot stand for it.
-    pub fn obstacle(&self) -> Option<&'static str> {
+    pub fn obstacle(&self, target: Target) -> Option<&'static str> {
         let rank = self.query.perm.len();
         let is_shared = |axis| axis == 1 && self.key.extent(axis) == Some(&Dim::ONE);
         let agree = |axis| {
@@ -218,6 +218,10 @@ impl<'a> Pattern<'a> {
             Some("its scale is not a positive number")
         } else if self.masks.iter().any(is_weak) {
             Some("it replaces masked scores by a number too close to zero to be added instead")
+        } else if [&self.query, &self.key, &self.value].iter().any(|it| it.value.is_empty()) {
+            Some("one of its operands is empty")
+        } else if target == Target::Export && rank == 3 && self.value.extent(2)?.fixed().is_none() {
+            Some("its values have a symbolic width, which ONNX's inference would take for zero")
         } else {
             None
         }
