@@ -171,7 +171,9 @@ impl Upgrade<'_> {
     }
 
     fn resize(&mut self) -> Step {
-        self.list("scales", 1);
+        if self.passes(9) {
+            self.list("scales", 1);
+        }
         if self.old.op == Op::Upsample && self.new.opset >= 10 {
             self.new.op = Op::Resize;
         }
@@ -198,6 +200,7 @@ impl Upgrade<'_> {
     }
 
     /// Before opset 11, the nearest source was found by rounding down to enlarge and up to shrink.
+    /// Scales that are computed as the graph runs are taken to enlarge.
     fn old_nearest_mode(&self) -> Result<&'static str, &'static str> {
         if self.old.op == Op::Upsample
             || self.old.attrs.text("mode").is_some_and(|m| m != "nearest")

@@ -185,6 +185,11 @@ fn recognize_silu(node: NodeRef) -> Outcome {
     replace(node, Op::Swish, 24, x, Attrs::default().with("alpha", alpha as f32))
 }
 
+/// The first opset in which a HardSigmoid or HardSwish, which appeared in `since`, takes `x`.
+fn hard_since(since: u32, x: ValueRef) -> u32 {
+    if x.dtype() == Some(DType::BF16) { 22 } else { since }
+}
+
 fn recognize_hard_swish(node: NodeRef) -> Outcome {
     let Gated { x, function, argument, gate } = gated(node, &[Op::HardSigmoid, Op::Clip])?;
     let is_hard_sigmoid = if function.op == Op::Clip {
@@ -199,14 +204,14 @@ fn recognize_hard_swish(node: NodeRef) -> Outcome {
             && is_close(line, [0.5, 1.0 / 6.0, 0.0, 0.0], x)
     };
     require(is_hard_sigmoid && x.dtype() != Some(DType::F64))?;
-    if function.op == Op::Clip && !node.allows(14) {
+    if function.op == Op::Clip && !node.allows(14) && node.allows(hard_since(6, x)) {
         let mut patch = Patch::at(node);
         let gate =
             patch.op_with(Op::HardSigmoid, &[x.id], Attrs::default().with("alpha", 1.0 / 6.0));
         let result = patch.op(Op::Mul, &[x.id, gate]);
         return patch.finish_if_smaller(result);
     }
-    replace(node, Op::HardSwish, 14, x, Attrs::default())
+    replace(node, Op::HardSwish, hard_since(14, x), x, Attrs::default())
 }
 
 /// `clip(x + offset, 0, high) / high`.
@@ -219,7 +224,7 @@ fn recognize_hard_sigmoid(node: NodeRef) -> Outcome {
     require(unit > 0.0 && is_close([low, high * unit, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], x))?;
     require(x.dtype() != Some(DType::F64))?;
     let attrs = Attrs::default().with("alpha", unit as f32).with("beta", (offset * unit) as f32);
-    replace(node, Op::HardSigmoid, 6, x, attrs)
+    replace(node, Op::HardSigmoid, hard_since(6, x), x, attrs)
 }
 
 fn recognize_log_softmax(node: NodeRef) -> Outcome {

@@ -71,7 +71,7 @@ fn attribute(text: &str) -> Attr {
         (_, Ok(float), ..) => float.into(),
         (_, _, Some(ints), _) => ints.into(),
         (.., Some(dtype)) => dtype.onnx_code().into(),
-        _ => text.into(),
+        _ => list(text).map_or_else(|| text.into(), Attr::Floats),
     }
 }
 

@@ -94,6 +94,16 @@ fn an_upgrade_keeps_the_meaning_of_older_operators() {
 }
 
 #[test]
+fn an_upgrade_makes_no_change_before_its_time() {
+    let old = graph(7, "x: 1,1,2,2; y = Upsample x scales=[1.0,1.0,2.0,2.0]");
+    for (opset, operands) in [(8, 1), (9, 2)] {
+        let new =
+            checked(&old, &record!(OptimizationConfig { opset: Some(opset) }), Target::Export);
+        assert_eq!(new.graph.body.nodes[0].inputs.len(), operands);
+    }
+}
+
+#[test]
 fn kernels_get_an_operator_that_the_export_must_do_without() {
     let gelu = graph(
         13,
