@@ -39,9 +39,10 @@ fn fold_padding(node: NodeRef) -> Outcome {
         let window = node.attrs.ints("kernel_shape").unwrap_or_default().iter().cycle();
         !node.attrs.flag("ceil_mode", false)
             && pads.iter().zip(window).all(|(pad, size)| pad < size)
+            // A dilated window can step over the whole input, and then has no maximum.
+            && !(node.op == Op::MaxPool && is_dilated(node))
     };
-    let is_explicit = matches!(node.attrs.text("auto_pad"), None | Some("NOTSET" | "VALID" | ""));
-    if !is_explicit || node.op != Op::Conv && !fits_window() {
+    if !has_explicit_pads(node) || node.op != Op::Conv && !fits_window() {
         return decline("its auto_pad, ceil_mode or window does not allow the larger pads");
     }
     let mut patch = Patch::at(node);
@@ -54,6 +55,14 @@ fn fold_padding(node: NodeRef) -> Outcome {
         }
     });
     patch.finish(result)
+}
+
+pub(super) fn has_explicit_pads(window: NodeRef) -> bool {
+    matches!(window.attrs.text("auto_pad"), None | Some("NOTSET" | "VALID" | ""))
+}
+
+pub(super) fn is_dilated(window: NodeRef) -> bool {
+    window.attrs.ints("dilations").unwrap_or_default().iter().any(|&gap| gap != 1)
 }
 
 fn filler(pad: NodeRef) -> Option<f64> {

@@ -1,5 +1,6 @@
 //! Pixels moved into channels before a convolution, as in YOLO's Focus layer.
 
+use super::padding::{has_explicit_pads, is_dilated};
 use super::prelude::*;
 use super::slices::cuts;
 
@@ -40,9 +41,8 @@ fn fold_space_to_depth(node: NodeRef) -> Outcome {
     let order: Vec<i64> = (0..block * block).map(part_at).collect::<Option<_>>()?;
 
     let weight = node.input(1).filter(|weight| weight.rank() == Some(4))?;
-    let is_plain = node.attrs.int("group").unwrap_or(1) == 1
-        && node.attrs.ints("dilations").unwrap_or_default().iter().all(|&gap| gap == 1)
-        && matches!(node.attrs.text("auto_pad"), None | Some("NOTSET" | "VALID" | ""));
+    let is_plain =
+        node.attrs.int("group").unwrap_or(1) == 1 && !is_dilated(node) && has_explicit_pads(node);
     if !is_plain || !weight.is_own_weight() {
         return decline("it has groups, dilations or auto_pad, or its weight cannot be rearranged");
     }
