@@ -218,6 +218,12 @@ impl<'a> ValueRef<'a> {
         self.fill().is_some_and(|fill| fill.to_f64() == number)
     }
 
+    /// Whether an element that analysis may see passes `test`.
+    pub fn shows(self, test: impl Fn(f64) -> bool) -> bool {
+        let listed = self.known().into_iter().flatten().filter_map(Known::scalar);
+        listed.chain(self.fill()).any(|element| test(element.to_f64()))
+    }
+
     pub fn producer(self) -> Option<NodeRef<'a>> {
         let node = self.editor.node(self.editor.links(self.id).producer?);
         (node.slot().scope == self.scope).then_some(node)

@@ -1,7 +1,12 @@
 //! Folding a scale and a shift for each channel into the weights of the node before them.
 
+use std::ops::RangeInclusive;
+
 use super::algebra::with_constant;
 use super::prelude::*;
+
+/// What a weight of ordinary size can be multiplied or divided by and still be held in float16.
+const HALF_PRECISION_FACTORS: RangeInclusive<f64> = 1e-3..=1e3;
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -189,7 +194,7 @@ fn variable_and_constant(node: NodeRef) -> Option<(ValueRef, ValueRef)> {
 
 fn fold_scale(node: NodeRef) -> Outcome {
     let (mut x, factor) = variable_and_constant(node)?;
-    require(factor.fill().is_none_or(|fill| fill.to_f64().is_normal()))?;
+    require(!factor.shows(|number| !number.is_normal()))?;
     // One factor for all elements passes through reshapes and transposes.
     let mut views = Vec::new();
     while factor.number().is_some()
@@ -208,6 +213,10 @@ fn fold_scale(node: NodeRef) -> Outcome {
     if let Some(reason) = layer.obstacle(x, true) {
         // Gates such as GELU scale a value that they also read unscaled; nothing is lost there.
         return decline(reason).filter(|_| x.is_read_once() || factor.number().is_none());
+    }
+    let is_extreme = |number: f64| !HALF_PRECISION_FACTORS.contains(&number.abs());
+    if x.dtype() == Some(DType::F16) && factor.shows(is_extreme) {
+        return decline("its factor could take the weights out of the range of float16");
     }
     if node.op == Op::Div {
         scale = patch.op(Op::Reciprocal, &[scale]);

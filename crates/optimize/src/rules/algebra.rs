@@ -157,7 +157,7 @@ fn combine_constants(node: NodeRef) -> Outcome {
     require(a.is_own_weight() && b.is_own_weight())?;
     // Adding and removing a huge number is a way to round, and huge factors may overflow together.
     let is_extreme = |n: f64| n.abs() > 1e6 || node.op == Op::Mul && n.abs() < 1e-12;
-    if dtype.is_float() && [a, b].iter().any(|c| c.fill().is_some_and(|n| is_extreme(n.to_f64()))) {
+    if dtype.is_float() && (a.shows(is_extreme) || b.shows(is_extreme)) {
         return decline("a constant is so large or small that the order of the steps matters");
     }
     let mut patch = Patch::at(node);
