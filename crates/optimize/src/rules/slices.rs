@@ -153,11 +153,11 @@ fn merge_concats(node: NodeRef) -> Outcome {
 
 fn slice_to_gather(node: NodeRef) -> Outcome {
     let sliced = node.input(0)?;
+    let Part { whole, axis, range } = Part::of(sliced)?;
     let is_squeezed =
         |part: ValueRef| part.readers().all(|reader| reader.op == Op::Squeeze) && !part.is_output();
     // A Split goes only if all of its parts do.
     require(sliced.is_read_once() && sliced.producer()?.results().all(is_squeezed))?;
-    let Part { whole, axis, range } = Part::of(sliced)?;
     require(normalize_axes(&node.list("axes", 1)?, whole.rank()?)? == [axis])?;
     let mut patch = Patch::at(node);
     let index = patch.constant(Tensor::scalar(DType::I64, Scalar::Int(range.start)));

@@ -1,8 +1,8 @@
 //! Every optimized graph here is also run, and compared with the graph that it came from.
 
+mod hazards;
 mod notation;
 mod random;
-mod reports;
 mod rules;
 mod settings;
 

@@ -11,6 +11,8 @@ use crate::rules::softmax_axis;
 
 /// Enough for the residual chain of one stage of a network.
 const MAX_NODES: usize = 128;
+/// Each transpose beside a Concat or Split looks at all of its parts, which is quadratic.
+const MAX_PARTS: usize = 256;
 
 pub(super) struct Region<'a> {
     nodes: Vec<NodeRef<'a>>,
@@ -21,6 +23,9 @@ pub(super) struct Region<'a> {
 
 /// Whether the node can work on transposed tensors of this rank.
 fn is_movable(node: NodeRef, rank: usize) -> bool {
+    if node.inputs.len().max(node.outputs.len()) > MAX_PARTS {
+        return false;
+    }
     let is_known = |name, position| node.list(name, position).is_some();
     let fits = match node.op {
         Op::Concat | Op::Split => node.axis(0).is_some(),
@@ -33,10 +38,12 @@ fn is_movable(node: NodeRef, rank: usize) -> bool {
         Op::Slice => is_known("starts", 1) && is_known("axes", 3),
         // Runtimes are fastest along the last axis. Before LayerNormalization existed, though,
         // ONNX Runtime moves the means of a written-out one itself.
-        op if REDUCTIONS.contains(&op) => node
-            .list("axes", 1)
-            .and_then(|axes| normalize_axes(&axes, rank))
-            .is_some_and(|axes| axes != [rank - 1] || op == Op::ReduceMean && !node.allows(17)),
+        op if REDUCTIONS.contains(&op) => {
+            node.list("axes", 1).and_then(|axes| normalize_axes(&axes, rank)).is_some_and(|axes| {
+                let is_last = matches!(axes[..], [axis] if axis + 1 == rank);
+                !is_last || op == Op::ReduceMean && !node.allows(17)
+            })
+        }
         // PRelu's slope may not have the rank of a transposed constant in every runtime.
         op => is_elementwise(op) && op != Op::PRelu,
     };
@@ -70,7 +77,6 @@ impl<'a> Region<'a> {
             for next in before.chain(node.results().flat_map(ValueRef::readers)) {
                 if region.nodes.len() < MAX_NODES
                     && !region.members.contains(&next.key)
-                    && next.inputs.len() <= MAX_NODES
                     && is_movable(next, region.perm.len())
                 {
                     region.members.insert(next.key);

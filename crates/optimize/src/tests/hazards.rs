@@ -1,11 +1,11 @@
-//! Ordinary graphs that other optimizers have broken.
+//! Ordinary graphs that are apt to break an optimizer.
 
 use tensorscope_graph::{Attr, Attrs, DType, GraphBuilder, Op};
 use tensorscope_ops::Bindings;
 use tensorscope_report::OptimizationConfig;
 
 use super::notation::graph;
-use super::{exported, fired, operators};
+use super::{checked, exported, fired, operators};
 use crate::driver::Job;
 use crate::patch::forward;
 use crate::rule::Rule;
@@ -77,4 +77,31 @@ fn no_call_outlives_its_function() {
     assert!(fired(&result, "inline-function"));
     assert_eq!(operators(&result.graph), ["Tanh"]);
     assert!(!fired(&exported(&result.graph), "inline-function"));
+}
+
+#[test]
+fn a_scalar_may_be_transposed_and_reduced() {
+    let given = graph(17, "x: 4; s = ReduceMax x keepdims=0; t = Transpose s; y = ReduceSum t");
+    let result = checked(&given, &OptimizationConfig::default(), Target::RuntimeBasic);
+    assert!(!fired(&result, "push-transposes"));
+}
+
+/// It would not end in good time if a rule looked at every part for each part.
+#[test]
+fn a_split_into_very_many_parts_is_optimized() {
+    const PARTS: usize = 10_000;
+    let mut g = GraphBuilder::new(17);
+    let (x, first_axis) = (g.input("x", DType::F32, &format!("{PARTS}, 2, 3")), g.ints(&[0]));
+    let mut outputs = Vec::new();
+    for part in g.node(Op::Split, &[Some(x)], Attrs::default(), PARTS) {
+        outputs.push(g.op(Op::Squeeze, &[part, first_axis]));
+    }
+    let negated = g.op(Op::Neg, &[x]);
+    for part in g.node(Op::Split, &[Some(negated)], Attrs::default(), PARTS) {
+        let mapped = g.op(Op::Exp, &[part]);
+        outputs.push(g.op(Op::Transpose, &[mapped]));
+    }
+    let (given, config) = (g.finish(&outputs), OptimizationConfig::default());
+    let result = optimize(&given, &Bindings::default(), &config, Target::Export).unwrap();
+    assert_eq!(result.graph.body.outputs.len(), 2 * PARTS);
 }
