@@ -11,7 +11,7 @@ use tensorscope_report::{
 use web_time::Instant;
 
 use crate::editor::{Change, Editor, Key, Settings};
-use crate::inline::inline_functions;
+use crate::inline::{INLINE_FUNCTION, inline_functions};
 use crate::rule::{Pass, Rule, Stage, Verdict};
 use crate::rules::{self, rules};
 use crate::schedule::{REORDER_FOR_MEMORY, reorder};
@@ -75,7 +75,7 @@ impl<'a> Job<'a> {
                 added: call.nodes_added,
                 ..Change::free()
             };
-            account.record(&rules::INLINE_FUNCTION, change);
+            account.record(&INLINE_FUNCTION, change);
         }
         let settings = Settings {
             target: self.target,

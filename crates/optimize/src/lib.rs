@@ -29,7 +29,7 @@ pub use rules::rules;
 pub use verify::{VerifyError, verify};
 
 /// The newest version of the default domain that a graph can be upgraded to.
-pub const NEWEST_OPSET: u32 = 29;
+const NEWEST_OPSET: u32 = 29;
 
 /// What the optimized graph is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,7 +23,7 @@ pub enum Pass {
 }
 
 impl Pass {
-    pub const ALL: [Pass; 7] = [
+    pub(crate) const ALL: [Pass; 7] = [
         Pass::Prepare,
         Pass::DeadCode,
         Pass::ConstantFolding,
@@ -33,7 +33,7 @@ impl Pass {
         Pass::MemoryPlanning,
     ];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Pass::Prepare => "prepare",
             Pass::ConstantFolding => "constant-folding",
@@ -99,10 +99,10 @@ pub(crate) const EXPORT_ONLY: &[Target] = &[Target::Export];
 #[derive(Clone, Copy)]
 pub struct Rule {
     pub name: &'static str,
-    pub pass: Pass,
+    pub(crate) pass: Pass,
     /// One sentence for the user.
     pub summary: &'static str,
-    pub targets: &'static [Target],
+    pub(crate) targets: &'static [Target],
     pub(crate) stage: Stage,
     /// The operators at which it matches; empty for all.
     pub(crate) roots: &'static [Op],
@@ -110,7 +110,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn is_enabled(&self, config: &OptimizationConfig, target: Target) -> bool {
+    pub(crate) fn is_enabled(&self, config: &OptimizationConfig, target: Target) -> bool {
         self.pass.is_enabled(config)
             && self.targets.contains(&target)
             && !config.disabled.iter().any(|name| name == self.name)

@@ -22,7 +22,8 @@ use tensorscope_graph::Op;
 
 pub(crate) use redundancy::MERGE_EQUAL_WEIGHTS;
 
-use crate::rule::{EVERY_TARGET, Outcome, Pass, Rule, Stage, decline};
+use crate::inline::INLINE_FUNCTION;
+use crate::rule::{Outcome, Rule, decline};
 use crate::schedule::REORDER_FOR_MEMORY;
 use crate::upgrade::UPGRADE_OPSET;
 use crate::view::NodeRef;
@@ -38,16 +39,6 @@ mod prelude {
     };
     pub(crate) use crate::view::{MAX_DEPTH, NodeRef, ValueRef, normalize_axes, normalize_axis};
 }
-
-pub(crate) const INLINE_FUNCTION: Rule = Rule {
-    name: "inline-function",
-    pass: Pass::Prepare,
-    summary: "Replaces a call of a local function by its body.",
-    targets: EVERY_TARGET,
-    stage: Stage::Whole,
-    roots: &[],
-    apply: |_| None,
-};
 
 const FAMILIES: &[&[Rule]] = &[
     &[INLINE_FUNCTION, UPGRADE_OPSET],

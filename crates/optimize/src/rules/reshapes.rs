@@ -1,6 +1,7 @@
 //! Reshapes that can be merged with their neighbours.
 
 use super::prelude::*;
+use super::transposes::inverse;
 use crate::kinds::{REDUCTIONS, RESHAPES, is_elementwise};
 
 /// Index lists stay small beside the tensors that they rearrange.
@@ -95,7 +96,7 @@ fn reshape_before_transpose(node: NodeRef) -> Outcome {
     let groups = split_into(transposed.shape()?, node.output(0)?.shape()?)?;
     let perm = transpose.perm()?;
     let (mut fine, mut first_axis) = (Vec::new(), vec![0; perm.len()]);
-    for group in super::transposes::inverse(&perm) {
+    for group in inverse(&perm) {
         first_axis[group] = fine.len();
         fine.extend_from_slice(groups.get(group)?);
     }
