@@ -8,6 +8,9 @@ use tensorscope_prim::{BufferId, Source, Work};
 
 use crate::{Nest, Terms};
 
+/// WebGPU's default `maxStorageBufferBindingSize`.
+pub(crate) const DEFAULT_MAX_BINDING_BYTES: u64 = 128 << 20;
+
 /// What the fuser may assume of the device. The default is WebGPU's default limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FuseOptions {
@@ -21,7 +24,11 @@ pub struct FuseOptions {
 
 impl Default for FuseOptions {
     fn default() -> FuseOptions {
-        FuseOptions { max_storage_bindings: 8, max_binding_bytes: 128 << 20, fusion: true }
+        FuseOptions {
+            max_storage_bindings: 8,
+            max_binding_bytes: DEFAULT_MAX_BINDING_BYTES,
+            fusion: true,
+        }
     }
 }
 
@@ -72,8 +79,8 @@ impl PlanBuffer {
         let is_weight = matches!(buffer.source, Source::Constant(_));
         let unpacks = !dtype.is_float() || matches!(dtype, DType::F16 | DType::BF16);
         let element_bits = if is_weight && unpacks { dtype.bits().min(32) } else { 32 };
-        let bytes = buffer.element_count().saturating_mul(element_bits).div_ceil(8);
-        let bytes = bytes.next_multiple_of(PlanBuffer::ALIGNMENT);
+        let bytes = packed_bytes(buffer.element_count(), element_bits);
+        let bytes = bytes.checked_next_multiple_of(PlanBuffer::ALIGNMENT).unwrap_or(u64::MAX);
         let is_split = is_weight && bytes > options.max_binding_bytes;
         PlanBuffer {
             dtype,
@@ -89,6 +96,12 @@ impl PlanBuffer {
     pub fn element_count(&self) -> u64 {
         self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
     }
+}
+
+/// Without padding.
+pub(crate) fn packed_bytes(elements: u64, element_bits: u64) -> u64 {
+    let bits = u128::from(elements) * u128::from(element_bits);
+    bits.div_ceil(8).try_into().unwrap_or(u64::MAX)
 }
 
 /// One launch. It always has something to write: an empty tensor has no kernel.

@@ -7,6 +7,7 @@ use tensorscope_prim::{BufferId, Work};
 
 use super::context::Context;
 use super::draft::Draft;
+use crate::plan::packed_bytes;
 use crate::{Contraction, Kernel, Nest, Node, PlanBuffer, Substitution, Term, Terms};
 
 /// Operators in one kernel's name.
@@ -59,7 +60,7 @@ pub(super) fn complete(kernel: &mut Kernel, context: &Context) {
     let traffic = kernel.reads.iter().chain([&kernel.output]).map(|id| {
         let buffer = PlanBuffer::new(context.buffer(*id), context.options);
         let elements = buffer.element_count().min(touched.get(id).copied().unwrap_or(u64::MAX));
-        elements.saturating_mul(buffer.element_bits).div_ceil(8)
+        packed_bytes(elements, buffer.element_bits)
     });
     kernel.bytes = traffic.fold(0, u64::saturating_add);
 }

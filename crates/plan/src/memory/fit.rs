@@ -2,23 +2,13 @@
 
 use std::cmp::Reverse;
 
-use tensorscope_report::{Adapter, Fit, LimitViolation, MemoryReport, PoolingReport, record};
+use tensorscope_report::{Adapter, Fit, LimitViolation, MemoryReport, record};
 
+use super::labels::TensorLabel;
 use super::total;
+use crate::plan::DEFAULT_MAX_BINDING_BYTES;
 
 const DEFAULT_MAX_BUFFER_BYTES: u64 = 256 << 20;
-const DEFAULT_MAX_BINDING_BYTES: u64 = 128 << 20;
-
-/// How a report speaks of an activation or a weight.
-#[derive(Clone, Debug, Default)]
-pub struct TensorLabel {
-    pub name: String,
-    pub nodes: Vec<u32>,
-    pub shape: Vec<u64>,
-    /// On the GPU, without padding.
-    pub bytes: u64,
-    pub is_weight: bool,
-}
 
 /// What a plan has to fit in.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,13 +16,6 @@ pub struct Capacity<'a> {
     pub budget_bytes: Option<u64>,
     /// The measured adapter, whose limits are checked as well as the default ones.
     pub adapter: Option<&'a Adapter>,
-}
-
-/// The memory of one plan.
-#[derive(Clone, Debug, Default)]
-pub struct Footprint {
-    pub memory: MemoryReport,
-    pub pooling: PoolingReport,
 }
 
 #[derive(Clone, Copy)]

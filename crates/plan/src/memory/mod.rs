@@ -6,6 +6,7 @@ mod by_shape;
 mod conflicts;
 mod fit;
 mod in_place;
+mod labels;
 mod largest;
 mod lifetimes;
 mod order;
@@ -16,8 +17,9 @@ mod schedule;
 mod tests;
 mod trace;
 
-pub use fit::{Capacity, Footprint};
+pub use fit::Capacity;
 pub use largest::{Replan, largest_dimensions};
+pub use report::Footprint;
 pub use schedule::Schedule;
 
 use conflicts::Conflicts;

@@ -1,22 +1,19 @@
 //! The strategies side by side.
 
-use tensorscope_report::{BufferLifetime, MemoryReport, PoolingPolicy, record};
+use tensorscope_report::{BufferLifetime, MemoryReport, PoolingPolicy, PoolingReport, record};
 
 use super::arena::Arena;
 use super::by_shape::{Request, pool_by_shape};
-use super::fit::{Capacity, Footprint, TensorLabel};
+use super::fit::Capacity;
+use super::labels::{Labels, TensorLabel};
 use super::lifetimes::Lifetimes;
 use super::{MemoryPlan, Trace, order, total};
 
-/// What a trace leaves out.
-#[derive(Default)]
-pub(super) struct Labels {
-    /// For each of the trace's tensors.
-    pub activations: Vec<TensorLabel>,
-    pub weights: Vec<TensorLabel>,
-    /// With padding.
-    pub weight_bytes: u64,
-    pub partial: bool,
+/// The memory of one plan.
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    pub memory: MemoryReport,
+    pub pooling: PoolingReport,
 }
 
 impl MemoryPlan {

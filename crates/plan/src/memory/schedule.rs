@@ -1,16 +1,14 @@
 //! The memory plan of a [`Plan`].
 
-use rustc_hash::FxHashSet;
-use tensorscope_graph::{Graph, ValueId};
+use tensorscope_graph::Graph;
 use tensorscope_ops::StaticProgram;
 use tensorscope_prim::{BufferId, Source};
 use tensorscope_report::PoolingPolicy;
 
-use super::fit::{Capacity, Footprint, TensorLabel};
 use super::in_place::overwritable;
-use super::report::Labels;
+use super::labels::Labels;
 use super::trace::{Access, Allocation, TensorIndex, Trace};
-use super::{MemoryPlan, total};
+use super::{Capacity, Footprint, MemoryPlan};
 use crate::{Kernel, Plan, PlanBuffer};
 
 /// Where a plan's activations and inputs lie. The runner allocates from it and the report
@@ -78,69 +76,11 @@ impl Schedule {
         policy: PoolingPolicy,
         capacity: Capacity,
     ) -> Footprint {
-        // An activation is credited to its first writer, and anything else to its first reader.
-        let mut owners = rustc_hash::FxHashMap::default();
-        for kernel in &plan.kernels {
-            for &id in kernel.reads.iter().chain([&kernel.output]) {
-                owners.entry(id).or_insert(kernel);
-            }
-        }
-        let label =
-            |(id, buffer): (&BufferId, &PlanBuffer)| label(buffer, owners.get(id).copied(), graph);
-        let weights =
-            || plan.buffers.iter().filter(|(_, it)| matches!(it.source, Source::Constant(_)));
-        let unplanned = unplanned_weights(plan, graph, &lowered.unplanned_reads);
-        let sizes = weights().map(|(_, it)| it.bytes).chain(unplanned.iter().map(|it| it.bytes));
-        let labels = Labels {
-            activations: self
-                .pooled
-                .iter()
-                .filter_map(|id| plan.buffers.get_key_value(id))
-                .map(label)
-                .collect(),
-            weight_bytes: total(sizes),
-            weights: weights().map(label).chain(unplanned).collect(),
-            partial: lowered.partial,
-        };
+        let labels = Labels::new(plan, &self.pooled, graph, lowered);
         self.memory.footprint(&self.trace, labels, policy, capacity)
     }
 }
 
-/// The weights among `reads` that the plan does not hold. Literals may never leave the host.
-fn unplanned_weights(plan: &Plan, graph: &Graph, reads: &[ValueId]) -> Vec<TensorLabel> {
-    let planned = plan.buffers.values().filter_map(|buffer| match &buffer.source {
-        Source::Constant(constant) => Some(constant.identity()),
-        _ => None,
-    });
-    let mut seen: FxHashSet<usize> = planned.collect();
-    let label = |&id: &ValueId| {
-        let value = graph.value(id);
-        let weight = value.constant.as_ref().filter(|it| it.literal().is_none())?;
-        // No element takes more than 32 bits on the device.
-        let bytes = weight.byte_len()?.min(weight.element_count().saturating_mul(4));
-        seen.insert(weight.identity()).then(|| TensorLabel {
-            name: value.name.clone(),
-            nodes: Vec::new(),
-            shape: weight.shape().to_vec(),
-            bytes,
-            is_weight: true,
-        })
-    };
-    reads.iter().filter_map(label).collect()
-}
-
 fn position(pooled: &[BufferId], id: BufferId) -> Option<TensorIndex> {
     pooled.binary_search(&id).ok().map(|position| position as TensorIndex)
-}
-
-fn label(buffer: &PlanBuffer, owner: Option<&Kernel>, graph: &Graph) -> TensorLabel {
-    let unnamed = || format!("(inside {})", owner.map_or("the graph", |kernel| kernel.op.name()));
-    let bits = u128::from(buffer.element_count()) * u128::from(buffer.element_bits);
-    TensorLabel {
-        name: buffer.value.map_or_else(unnamed, |id| graph.value(id).name.clone()),
-        nodes: owner.iter().flat_map(|kernel| &kernel.origins).map(|node| node.0).collect(),
-        shape: buffer.shape.clone(),
-        bytes: bits.div_ceil(8).try_into().unwrap_or(u64::MAX),
-        is_weight: matches!(buffer.source, Source::Constant(_)),
-    }
 }

@@ -137,6 +137,20 @@ fn unknown_sizes_leave_the_budget_open_unless_it_is_already_exceeded() {
 }
 
 #[test]
+fn a_weight_takes_the_same_room_whether_or_not_its_reader_is_planned() {
+    for (dtype, bytes) in [(DType::F16, 32), (DType::F64, 48), (DType::U8, 16)] {
+        let weight_bytes = [Op::Neg, Op::NonZero].map(|op| {
+            let mut b = GraphBuilder::new(21);
+            let (x, weight) = (b.input("x", DType::I64, "4"), b.weight(dtype, &[9]));
+            let indices = b.op(op, &[x]);
+            let y = b.op(Op::Gather, &[weight, indices]);
+            planned(&b.finish(&[y])).1.weight_bytes
+        });
+        assert_eq!(weight_bytes, [bytes; 2], "{dtype}");
+    }
+}
+
+#[test]
 fn the_largest_value_fits_and_the_next_does_not() {
     let graph = gram_matrix();
     for (start, budget) in [(1, 3 << 20), (16, 100_000), (16, 50 << 20), (5000, 1 << 20)] {

@@ -2,8 +2,7 @@
 
 use tensorscope_report::{Adapter, BufferLifetime, PoolingPolicy, record};
 
-use crate::memory::fit::TensorLabel;
-use crate::memory::report::Labels;
+use crate::memory::labels::{Labels, TensorLabel};
 use crate::memory::trace::{Access, Allocation};
 use crate::memory::*;
 
