@@ -37,7 +37,7 @@ impl Terms {
         self.sum([(index, signed(factor))], signed(offset))
     }
 
-    pub fn ravel(&mut self, indices: &[Term], shape: &[u64]) -> Term {
+    pub(crate) fn ravel(&mut self, indices: &[Term], shape: &[u64]) -> Term {
         let mut stride = 1u64;
         let parts = indices.iter().zip(shape).rev().map(|(&index, &extent)| {
             let part = (index, signed(stride));
@@ -121,7 +121,7 @@ impl Terms {
     }
 
     /// The loop variables that `term` depends on.
-    pub fn axes_of(&self, term: Term) -> Axes {
+    pub(crate) fn axes_of(&self, term: Term) -> Axes {
         let mut axes = self.reachable(&[term]);
         axes.retain(|&inner| {
             matches!(self.node(inner), Node::Variable(_)) && !self.has_data(inner)

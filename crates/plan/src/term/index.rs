@@ -77,7 +77,7 @@ impl Terms {
     }
 
     /// Rounds down. Where the range of `x` is unknown, only right for `x >= 0`.
-    pub fn div(&mut self, x: Term, divisor: i64) -> Term {
+    pub(crate) fn div(&mut self, x: Term, divisor: i64) -> Term {
         self.div_rem(x, divisor).0
     }
 

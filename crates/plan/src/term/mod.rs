@@ -106,7 +106,7 @@ impl Terms {
     }
 
     /// Whether it depends on a tensor's elements, and not on loop variables alone.
-    pub fn has_data(&self, term: Term) -> bool {
+    pub(crate) fn has_data(&self, term: Term) -> bool {
         self.entry(term).has_data
     }
 
