@@ -146,6 +146,7 @@ impl<'a> Norm<'a> {
         let narrow = self.x.made_by(Op::Cast)?.input(0)?;
         let narrowed = self.result.sole_reader().filter(|cast| cast.op == Op::Cast)?.output(0)?;
         require(narrow.dtype() == Some(DType::F16) && narrowed.dtype() == narrow.dtype())?;
+        require(self.x.is_float())?;
         (self.x, self.result) = (narrow, narrowed);
         Some(())
     }
