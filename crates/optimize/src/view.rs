@@ -1,6 +1,8 @@
 //! What a rule sees: nodes and values, with what inference knows of them.
 //!
 //! A match never leaves the body that it started in, so no work is moved into a loop or a branch.
+//! Types need not agree with one another: a node that inference could not lower, as in a branch
+//! that is not taken, has whatever types the file declares.
 
 use std::ops::Deref;
 
@@ -103,13 +105,15 @@ impl<'a> NodeRef<'a> {
         normalize_axis(self.attrs.int("axis").unwrap_or(default), self.input(0)?.rank()?)
     }
 
-    /// The permutation of a `Transpose`.
+    /// The permutation of a `Transpose`, if it is one.
     pub fn perm(self) -> Option<Vec<usize>> {
         let rank = self.input(0)?.rank()?;
-        match self.attrs.ints("perm") {
-            Some(perm) => normalize_axes(perm, rank).filter(|perm| perm.len() == rank),
-            None => Some((0..rank).rev().collect()),
-        }
+        let perm = match self.attrs.ints("perm") {
+            Some(perm) => normalize_axes(perm, rank)?,
+            None => (0..rank).rev().collect(),
+        };
+        let permutes = perm.len() == rank && (0..rank).all(|axis| perm.contains(&axis));
+        (permutes && self.output(0)?.rank().is_none_or(|result| result == rank)).then_some(perm)
     }
 }
 

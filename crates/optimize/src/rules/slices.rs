@@ -90,10 +90,11 @@ impl<'a> Part<'a> {
         let whole = node.input(0)?;
         if node.op == Op::Split {
             let axis = node.axis(0).filter(|_| node.outputs.len() <= MAX_JOINED_OPERANDS)?;
-            let before =
+            let mut before =
                 (0..node.outputs.len()).map(|k| node.output(k)).take_while(|&x| x != Some(value));
-            let start: i64 = before.map(|part| part?.extent(axis)).sum::<Option<_>>()?;
-            return Some(Part { whole, axis, range: start..start + value.extent(axis)? });
+            let past = |start: i64, part: ValueRef| start.checked_add(part.extent(axis)?);
+            let start = before.try_fold(0, |start, part| past(start, part?))?;
+            return Some(Part { whole, axis, range: start..past(start, value)? });
         }
         let &[cut] = cuts(node)?.as_slice() else { return None };
         let axis = cut[0] as usize;
@@ -231,6 +232,7 @@ fn transpose_before_split(split: NodeRef) -> Outcome {
     let views = views_of_parts(split, Op::Transpose)?;
     let perms: Vec<_> = views.iter().map(|(view, _)| view.perm()).collect::<Option<_>>()?;
     let sizes: Vec<_> = split.results().map(|part| part.extent(axis)).collect::<Option<_>>()?;
+    require(perms.iter().all(|perm| Some(perm.len()) == whole.rank()))?;
     // A part that wants another order is transposed twice, so most must agree with the first.
     let perm = &perms[0];
     require(2 * perms.iter().filter(|other| *other == perm).count() > perms.len())?;

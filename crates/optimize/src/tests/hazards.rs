@@ -1,6 +1,6 @@
 //! Ordinary graphs that are apt to break an optimizer.
 
-use tensorscope_graph::{Attr, Attrs, DType, GraphBuilder, Op};
+use tensorscope_graph::{Attr, Attrs, DType, DeclaredDim, DeclaredType, GraphBuilder, Op};
 use tensorscope_ops::Bindings;
 use tensorscope_report::OptimizationConfig;
 
@@ -104,4 +104,23 @@ fn a_split_into_very_many_parts_is_optimized() {
     let (given, config) = (g.finish(&outputs), OptimizationConfig::default());
     let result = optimize(&given, &Bindings::default(), &config, Target::Export).unwrap();
     assert_eq!(result.graph.body.outputs.len(), 2 * PARTS);
+}
+
+#[test]
+fn a_branch_that_is_not_taken_need_not_make_sense() {
+    let mut g = GraphBuilder::new(17);
+    let (x, condition) = (g.input("x", DType::F32, "2, 3"), g.scalar(DType::Bool, 1.0));
+    let then = g.body(|g| vec![g.op(Op::Exp, &[x])]);
+    let otherwise = g.body(|g| {
+        let first = g.op_with(Op::Transpose, &[x], Attrs::default().with("perm", vec![0i64, 0]));
+        vec![g.op(Op::Transpose, &[first])]
+    });
+    let misdeclared = otherwise.nodes[0].output(0).unwrap();
+    let [then, otherwise] = [then, otherwise].map(|body| Attr::Body(body.into()));
+    let attrs = Attrs::default().with("then_branch", then).with("else_branch", otherwise);
+    let y = g.op_with(Op::If, &[condition], attrs);
+    let mut given = g.finish(&[y]);
+    given.value_mut(misdeclared).declared =
+        DeclaredType::tensor(DType::F32, [2, 2, 3].map(DeclaredDim::Fixed));
+    assert_eq!(operators(&exported(&given).graph), ["Exp"]);
 }

@@ -165,7 +165,7 @@ impl<'a> Pattern<'a> {
         let (path, masks, mut scale) = scores_behind(before_cast(softmax.input(0)?), 0)?;
         let scores = *path.first()?;
         let first = scores.producer()?;
-        let terms = labels(first)?;
+        let terms = labels(first).filter(|terms| scores.rank() == Some(terms[2].len()))?;
         let (batch, &[queries, keys]) = terms[2].split_last_chunk()?;
         let width = only_in(&terms[0], &terms[2])?;
         let side = usize::from(!terms[0].contains(&queries));
