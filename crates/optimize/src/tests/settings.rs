@@ -94,6 +94,16 @@ fn an_upgrade_keeps_the_meaning_of_older_operators() {
 }
 
 #[test]
+fn an_upgrade_makes_no_change_before_its_time() {
+    let old = graph(7, "x: 1,1,2,2; y = Upsample x scales=[1.0,1.0,2.0,2.0]");
+    for (opset, operands) in [(8, 1), (9, 2)] {
+        let new =
+            checked(&old, &record!(OptimizationConfig { opset: Some(opset) }), Target::Export);
+        assert_eq!(new.graph.body.nodes[0].inputs.len(), operands);
+    }
+}
+
+#[test]
 fn kernels_get_an_operator_that_the_export_must_do_without() {
     let gelu = graph(
         13,
@@ -116,4 +126,16 @@ fn an_exported_attention_is_never_masked_with_the_lowest_float() {
     let attention = result.body.nodes.iter().find(|node| node.op_name() == "Attention").unwrap();
     let mask = result.value(attention.input(3).unwrap()).constant.as_ref().unwrap();
     assert_eq!(mask.read().unwrap().to_f64s(), [f32::MIN.next_up().into(), 0.0]);
+}
+
+#[test]
+fn an_exported_attention_states_the_width_of_its_values() {
+    let given = graph(
+        23,
+        "q: n,3,4; k: n,4,5; x: n,5,6; v = Exp x; p = MatMul q k; w = Softmax p; y = MatMul w v",
+    );
+    let result = exported(&given).graph;
+    let attention = result.body.nodes.iter().find(|node| node.op_name() == "Attention").unwrap();
+    let dims = result.value(attention.input(2).unwrap()).declared.dims.clone().unwrap();
+    assert_eq!(dims, [DeclaredDim::Unnamed, DeclaredDim::Unnamed, DeclaredDim::Fixed(6)]);
 }

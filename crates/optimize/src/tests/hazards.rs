@@ -1,11 +1,11 @@
-//! Ordinary graphs that other optimizers have broken.
+//! Ordinary graphs that are apt to break an optimizer.
 
-use tensorscope_graph::{Attr, Attrs, DType, GraphBuilder, Op};
+use tensorscope_graph::{Attr, Attrs, DType, DeclaredDim, DeclaredType, GraphBuilder, Op};
 use tensorscope_ops::Bindings;
 use tensorscope_report::OptimizationConfig;
 
 use super::notation::graph;
-use super::{exported, fired, operators};
+use super::{checked, exported, fired, operators};
 use crate::driver::Job;
 use crate::patch::forward;
 use crate::rule::Rule;
@@ -77,4 +77,50 @@ fn no_call_outlives_its_function() {
     assert!(fired(&result, "inline-function"));
     assert_eq!(operators(&result.graph), ["Tanh"]);
     assert!(!fired(&exported(&result.graph), "inline-function"));
+}
+
+#[test]
+fn a_scalar_may_be_transposed_and_reduced() {
+    let given = graph(17, "x: 4; s = ReduceMax x keepdims=0; t = Transpose s; y = ReduceSum t");
+    let result = checked(&given, &OptimizationConfig::default(), Target::RuntimeBasic);
+    assert!(!fired(&result, "push-transposes"));
+}
+
+/// It would not end in good time if a rule looked at every part for each part.
+#[test]
+fn a_split_into_very_many_parts_is_optimized() {
+    const PARTS: usize = 10_000;
+    let mut g = GraphBuilder::new(17);
+    let (x, first_axis) = (g.input("x", DType::F32, &format!("{PARTS}, 2, 3")), g.ints(&[0]));
+    let mut outputs = Vec::new();
+    for part in g.node(Op::Split, &[Some(x)], Attrs::default(), PARTS) {
+        outputs.push(g.op(Op::Squeeze, &[part, first_axis]));
+    }
+    let negated = g.op(Op::Neg, &[x]);
+    for part in g.node(Op::Split, &[Some(negated)], Attrs::default(), PARTS) {
+        let mapped = g.op(Op::Exp, &[part]);
+        outputs.push(g.op(Op::Transpose, &[mapped]));
+    }
+    let (given, config) = (g.finish(&outputs), OptimizationConfig::default());
+    let result = optimize(&given, &Bindings::default(), &config, Target::Export).unwrap();
+    assert_eq!(result.graph.body.outputs.len(), 2 * PARTS);
+}
+
+#[test]
+fn a_branch_that_is_not_taken_need_not_make_sense() {
+    let mut g = GraphBuilder::new(17);
+    let (x, condition) = (g.input("x", DType::F32, "2, 3"), g.scalar(DType::Bool, 1.0));
+    let then = g.body(|g| vec![g.op(Op::Exp, &[x])]);
+    let otherwise = g.body(|g| {
+        let first = g.op_with(Op::Transpose, &[x], Attrs::default().with("perm", vec![0i64, 0]));
+        vec![g.op(Op::Transpose, &[first])]
+    });
+    let misdeclared = otherwise.nodes[0].output(0).unwrap();
+    let [then, otherwise] = [then, otherwise].map(|body| Attr::Body(body.into()));
+    let attrs = Attrs::default().with("then_branch", then).with("else_branch", otherwise);
+    let y = g.op_with(Op::If, &[condition], attrs);
+    let mut given = g.finish(&[y]);
+    given.value_mut(misdeclared).declared =
+        DeclaredType::tensor(DType::F32, [2, 2, 3].map(DeclaredDim::Fixed));
+    assert_eq!(operators(&exported(&given).graph), ["Exp"]);
 }
