@@ -30,10 +30,13 @@ fn note(weight: f64, text: String, size: String) -> Weighted {
 fn optimization(report: &Report) -> Weighted {
     let (before, after) = (&report.cost, &report.optimized_cost);
     let saved = |before: u64, after: u64| share(before.saturating_sub(after), before);
+    // Two lower bounds say nothing of the difference.
+    let is_known = !before.partial && !after.partial;
+    let costed = |before, after| if is_known { saved(before, after) } else { 0.0 };
     let savings = [
         ("nodes", saved(before.num_nodes, after.num_nodes)),
-        ("FLOPs", saved(before.total_flops.total_flops, after.total_flops.total_flops)),
-        ("bytes moved", saved(before.traffic_bytes, after.traffic_bytes)),
+        ("FLOPs", costed(before.total_flops.total_flops, after.total_flops.total_flops)),
+        ("bytes moved", costed(before.traffic_bytes, after.traffic_bytes)),
     ];
     let gains: Vec<String> = savings
         .iter()

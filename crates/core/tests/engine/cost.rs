@@ -75,6 +75,18 @@ fn a_size_that_depends_on_data_makes_totals_partial() {
 }
 
 #[test]
+fn no_saving_is_claimed_between_lower_bounds() {
+    let mut g = GraphBuilder::new(17);
+    let x = g.input("x", DType::F32, "6");
+    let negated = g.op(Op::Neg, &[x]);
+    let same = g.op(Op::Neg, &[negated]);
+    let y = g.op(Op::NonZero, &[same]);
+    let findings = analyze(&g.finish(&[y]), &Settings::default()).unwrap().findings;
+    let export = findings.iter().find(|it| it.text.starts_with("Export")).unwrap();
+    assert!(export.text.ends_with("66.7% of the nodes."), "{}", export.text);
+}
+
+#[test]
 fn weights_count_though_their_readers_depend_on_data() {
     let mut g = GraphBuilder::new(17);
     let (x, keep) = (g.input("x", DType::F32, "6, 64"), g.input("keep", DType::Bool, "6"));

@@ -4,6 +4,7 @@ mod activations;
 mod affine;
 mod algebra;
 mod attention;
+mod batches;
 mod einsum;
 mod folding;
 mod no_ops;
@@ -55,6 +56,7 @@ const FAMILIES: &[&[Rule]] = &[
     padding::RULES,
     space_to_depth::RULES,
     reshapes::RULES,
+    batches::RULES,
     transposes::RULES,
     slices::RULES,
     products::RULES,

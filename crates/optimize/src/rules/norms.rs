@@ -60,8 +60,25 @@ impl<'a> Variance<'a> {
         let with_epsilon =
             |add: NodeRef<'a>| add.either(|mean, epsilon| Some((mean, epsilon.number()?)));
         let (mean, epsilon) = value.made_by(Op::Add).map_or(Some((value, 0.0)), with_epsilon)?;
+        Variance::plain(mean, epsilon).or_else(|| Variance::corrected(mean, epsilon))
+    }
+
+    fn plain(mean: ValueRef<'a>, epsilon: f64) -> Option<Variance<'a>> {
         let (squares, axes) = mean_of(mean)?;
         Some(Variance { x: base_of(squares, 2.0)?, axes, epsilon })
+    }
+
+    /// `max(mean(x ^ 2) - mean(x) ^ 2, 0)` of a centered `x`, as Keras writes it. The second mean
+    /// holds only the rounding error of centering.
+    fn corrected(value: ValueRef<'a>, epsilon: f64) -> Option<Variance<'a>> {
+        let clamped = |x, low: ValueRef| (low.number() == Some(0.0)).then_some(x);
+        let difference =
+            value.made_by(Op::Max).filter(|max| max.inputs.len() == 2)?.either(clamped)?;
+        let (mean, correction) = difference.made_by(Op::Sub)?.pair()?;
+        let variance = Variance::plain(mean, epsilon)?;
+        variance.centering()?;
+        let is_of_x = mean_of(base_of(correction, 2.0)?)? == (variance.x, variance.axes.clone());
+        is_of_x.then_some(variance)
     }
 
     fn under_root(value: ValueRef<'a>) -> Option<Variance<'a>> {
@@ -72,6 +89,15 @@ impl<'a> Variance<'a> {
         match inverse_of(value) {
             Some(root) => Variance::under_root(root),
             None => Variance::of(base_of(value, -0.5)?),
+        }
+    }
+
+    /// `rsqrt(variance)`, and the scale that it is multiplied by, if any.
+    fn in_factor(value: ValueRef<'a>) -> Option<(Variance<'a>, Option<ValueRef<'a>>)> {
+        let scaled = |root, scale| Some((Variance::under_inverse_root(root)?, Some(scale)));
+        match Variance::under_inverse_root(value) {
+            Some(variance) => Some((variance, None)),
+            None => value.made_by(Op::Mul)?.either(scaled),
         }
     }
 
@@ -91,18 +117,25 @@ struct Norm<'a> {
     result: ValueRef<'a>,
 }
 
-/// `x / sqrt(variance)` or `x * rsqrt(variance)`, as both PyTorch exporters write it.
+/// `x / sqrt(variance)` or `x * rsqrt(variance)`, as both PyTorch exporters write it. Keras scales
+/// the factor in place of the result.
 fn quotient_form(node: NodeRef) -> Option<Norm> {
-    let variance = match node.op {
-        Op::Div => Variance::under_root(node.input(1)?).filter(|v| Some(v.x) == node.input(0))?,
-        _ => node.either(|x, factor| Variance::under_inverse_root(factor).filter(|v| v.x == x))?,
+    let (variance, scale) = match node.op {
+        Op::Div => {
+            (Variance::under_root(node.input(1)?).filter(|v| Some(v.x) == node.input(0))?, None)
+        }
+        _ => node.either(|x, factor| Variance::in_factor(factor).filter(|(v, _)| v.x == x))?,
     };
     let centered = variance.centering().map(|(x, _)| x);
     let (x, is_centered) = (centered.unwrap_or(variance.x), centered.is_some());
-    let mut norm =
-        Norm { x, variance, is_centered, scale: None, bias: None, result: node.output(0)? };
-    norm.absorb_casts();
-    norm.scale = norm.absorb_operand(Op::Mul);
+    let mut norm = Norm { x, variance, is_centered, scale, bias: None, result: node.output(0)? };
+    match scale {
+        Some(scale) => require(norm.spans_axes(scale))?,
+        None => {
+            norm.absorb_casts();
+            norm.scale = norm.absorb_operand(Op::Mul);
+        }
+    }
     norm.bias = if is_centered { norm.absorb_operand(Op::Add) } else { None };
     Some(norm)
 }
@@ -113,12 +146,7 @@ fn tensorflow_form(node: NodeRef) -> Option<Norm> {
     node.either(|stretched, offset| {
         let (bias, shifted) = offset.made_by(Op::Sub)?.pair()?;
         stretched.made_by(Op::Mul)?.either(|x, k| {
-            let (variance, scale) = match Variance::under_inverse_root(k) {
-                Some(variance) => (variance, None),
-                None => k.made_by(Op::Mul)?.either(|root, scale| {
-                    Some((Variance::under_inverse_root(root)?, Some(scale)))
-                })?,
-            };
+            let (variance, scale) = Variance::in_factor(k)?;
             let (y, mean) = variance.centering()?;
             shifted.made_by(Op::Mul)?.either(|a, b| require(a == mean && b == k && y == x))?;
             let norm = Norm { x, variance, is_centered: true, scale, bias: Some(bias), result };

@@ -23,7 +23,7 @@ pub(super) const RULES: &[Rule] = &[
         summary: "Turns Reshape, Transpose, Reshape into one Transpose and at most one Reshape.",
         targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
-        roots: &[Op::Reshape],
+        roots: &[Op::Reshape, Op::Squeeze],
         apply: reshape_before_transpose,
     },
     Rule {
@@ -61,7 +61,12 @@ pub(super) fn before_reshape(value: ValueRef) -> Option<ValueRef> {
 }
 
 /// Gives `x`, of shape `from`, the shape that `reshape` gives its own operand.
-fn reshape_like(patch: &mut Patch, reshape: NodeRef, x: ValueId, from: &[Dim]) -> Option<ValueId> {
+pub(super) fn reshape_like(
+    patch: &mut Patch,
+    reshape: NodeRef,
+    x: ValueId,
+    from: &[Dim],
+) -> Option<ValueId> {
     patch.reshape_to(x, from, reshape.output(0)?.shape()?).or_else(|| {
         let target = reshape.input(1).filter(|_| reshape.op == Op::Reshape)?.sizes()?;
         let may_copy = |size: &Dim| *size == 0 || size.depends_on_data();
@@ -81,7 +86,9 @@ fn merge_reshapes(node: NodeRef) -> Outcome {
 fn split_into<'a>(coarse: &[Dim], mut fine: &'a [Dim]) -> Option<Vec<&'a [Dim]>> {
     let mut groups = Vec::with_capacity(coarse.len());
     for (axis, size) in coarse.iter().enumerate() {
-        let shortest = if axis + 1 == coarse.len() { fine.len().max(1) } else { 1 };
+        // An extent of 1 that the other shape lacks takes none.
+        let is_dropped = *size == 1 && fine.first() != Some(size);
+        let shortest = if axis + 1 == coarse.len() { fine.len() } else { usize::from(!is_dropped) };
         let length = (shortest..=fine.len()).find(|&n| Dim::product(&fine[..n]) == *size)?;
         groups.push(&fine[..length]);
         fine = &fine[length..];
