@@ -76,7 +76,7 @@ impl Planned {
             record!(PlannedKernel {
                 name: kernel.name.clone(),
                 nodes: numbers(&kernel.origins),
-                flops: kernel.work.flops().size().unwrap_or(u64::MAX),
+                flops: kernel.flops(),
                 bytes: kernel.bytes,
             })
         };

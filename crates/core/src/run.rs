@@ -104,7 +104,7 @@ pub fn inputs_in_order(graph: &Graph, given: &[(String, Tensor)]) -> Result<Vec<
 
 /// The graph for the GPU runner, for exactly these inputs and with the model's own weights.
 pub fn optimized_for_inputs(graph: &Graph, inputs: &[Tensor]) -> Result<Graph, Error> {
-    let names = graph.body.inputs.iter().map(|&id| graph.value(id).name.clone());
+    let names = graph.inputs().map(|input| input.name.clone());
     let shapes = names.zip(inputs.iter().map(|input| input.shape().to_vec())).collect();
     let bindings = Bindings { shapes, ..Bindings::default() };
     Ok(optimize(graph, &bindings, &Settings::default().optimization, Target::Kernels)?.graph)

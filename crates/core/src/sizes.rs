@@ -33,7 +33,6 @@ impl SizedGraph {
 /// What the user gave, and the dimensions that their whole shapes imply.
 pub(crate) fn given(graph: &Graph, settings: &Settings) -> Result<Bindings, Error> {
     let symbols = input_symbols(graph);
-    let inputs = || graph.body.inputs.iter().map(|&id| graph.value(id));
     let is_declared = |name: &str| {
         let mut dims = graph.values.iter().flat_map(|value| value.declared.dims.iter().flatten());
         symbols.iter().any(|symbol| symbol.name == name)
@@ -47,9 +46,9 @@ pub(crate) fn given(graph: &Graph, settings: &Settings) -> Result<Bindings, Erro
         ));
     }
     if let Some(name) =
-        settings.shapes.keys().find(|&name| inputs().all(|input| input.name != *name))
+        settings.shapes.keys().find(|&name| graph.inputs().all(|input| input.name != *name))
     {
-        return Err(Error::unknown_name("input", name, inputs().map(|input| &*input.name)));
+        return Err(Error::unknown_name("input", name, graph.inputs().map(|input| &*input.name)));
     }
     let mut dims = settings.dims.clone();
     for symbol in symbols.iter().filter(|symbol| !symbol.is_switch) {
@@ -72,7 +71,7 @@ pub(crate) fn definite(graph: &Graph, settings: &Settings) -> Result<SizedGraph,
 /// Drops the whole shapes that would win over a dimension that is being varied. An input that
 /// declares no rank has no dimensions, and keeps its shape.
 pub(crate) fn unpinned(graph: &Graph, mut bindings: Bindings) -> Bindings {
-    for input in graph.body.inputs.iter().map(|&id| graph.value(id)) {
+    for input in graph.inputs() {
         if input.declared.dims.is_some() {
             bindings.shapes.remove(&input.name);
         }

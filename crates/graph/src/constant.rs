@@ -7,7 +7,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::tensor::element_count;
+use crate::tensor::{checked_count, element_count};
 use crate::{ByteSource, DType, Node, Scalar, Tensor, TensorError};
 
 /// Whether a tensor is small enough to be a shape, an axis list or a scalar parameter.
@@ -133,12 +133,12 @@ impl Constant {
 
     /// Saturates at `u64::MAX`.
     pub fn element_count(&self) -> u64 {
-        element_count(self.shape()).unwrap_or(u64::MAX)
+        element_count(self.shape())
     }
 
     /// `None` for strings or on overflow.
     pub fn byte_len(&self) -> Option<u64> {
-        self.dtype().bytes_of(element_count(self.shape())?)
+        self.dtype().bytes_of(checked_count(self.shape())?)
     }
 
     /// A key shared by clones of this constant, and by no other while one of them lives.

@@ -133,6 +133,10 @@ impl Graph {
         ValueId(self.values.len() as u32 - 1)
     }
 
+    pub fn inputs(&self) -> impl Iterator<Item = &Value> {
+        self.body.inputs.iter().map(|&id| self.value(id))
+    }
+
     pub fn value_ids(&self) -> impl Iterator<Item = ValueId> + use<> {
         (0..self.values.len() as u32).map(ValueId)
     }
@@ -145,6 +149,17 @@ impl Graph {
     /// See [`Body::all_nodes`].
     pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
         self.body.all_nodes()
+    }
+
+    /// Every node, those inside functions too, with each body's before those of its subgraphs.
+    pub fn nodes_through_calls(&self) -> impl Iterator<Item = &Node> {
+        let mut pending = vec![&self.body];
+        let bodies = std::iter::from_fn(move || {
+            let body = pending.pop()?;
+            pending.extend(body.nodes.iter().flat_map(Node::bodies));
+            Some(body)
+        });
+        bodies.flat_map(|body| &body.nodes)
     }
 
     /// Makes every node its own origin. Readers call this last.

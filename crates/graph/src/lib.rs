@@ -28,4 +28,4 @@ pub use node::{ForeignOp, Node, NodeId};
 pub use op::{MICROSOFT_DOMAIN, ONNX_DOMAIN, Op};
 pub use scalar::Scalar;
 pub use source::{ByteSource, FileSource};
-pub use tensor::{Element, Tensor, TensorError};
+pub use tensor::{Element, Tensor, TensorError, element_count};

@@ -109,7 +109,7 @@ impl Tensor {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        element_count(&self.shape).unwrap_or(0) as usize
+        element_count(&self.shape) as usize
     }
 
     pub fn is_empty(&self) -> bool {
@@ -168,8 +168,12 @@ impl fmt::Debug for Tensor {
     }
 }
 
-/// The product of a shape; `None` on overflow.
-pub(crate) fn element_count(shape: &[u64]) -> Option<u64> {
+/// The product of a shape. It saturates, so a shape that is too large fails any limit.
+pub fn element_count(shape: &[u64]) -> u64 {
+    checked_count(shape).unwrap_or(u64::MAX)
+}
+
+pub(crate) fn checked_count(shape: &[u64]) -> Option<u64> {
     if shape.contains(&0) {
         return Some(0);
     }
@@ -180,7 +184,7 @@ fn byte_len(dtype: DType, shape: &[u64]) -> Result<usize, TensorError> {
     if dtype == DType::String {
         return Err(TensorError::Strings);
     }
-    element_count(shape)
+    checked_count(shape)
         .filter(|&count| usize::try_from(count).is_ok())
         .and_then(|count| dtype.bytes_of(count))
         .filter(|&bytes| bytes <= MAX_TENSOR_BYTES)

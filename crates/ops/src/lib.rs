@@ -24,7 +24,7 @@ pub use emit::{Segment, StaticProgram, Stepper, lower_static};
 pub use error::{GraphError, OpError};
 pub use infer::{Inference, NodeCost, Typing, infer};
 pub use known::Known;
-pub use operators::is_defined;
+pub use operators::{KEEPS_BLIND_ROWS, is_defined};
 pub use run::{
     RunError, RunEvent, Weights, check_inputs, evaluate_node, run_on_cpu, run_on_cpu_observed,
     seed_absent_weights, seeded_inputs,
@@ -32,7 +32,3 @@ pub use run::{
 
 #[cfg(test)]
 mod tests;
-
-/// Our own flag on `Attention`, which is never exported. A query that sees no key then gives NaN, as
-/// a plain softmax does, which saves the launch that finds such queries.
-pub const KEEPS_BLIND_ROWS: &str = "tensorscope_keeps_blind_rows";

@@ -1,6 +1,6 @@
 //! What each value of a graph is bound to while its nodes are lowered.
 
-use tensorscope_graph::{Graph, Node, Scalar, Tensor, ValueId};
+use tensorscope_graph::{Body, Graph, Node, Scalar, Tensor, ValueId};
 use tensorscope_prim::Source;
 
 use crate::bindings::{Bindings, InputSymbol};
@@ -65,6 +65,14 @@ impl Scope {
 
     pub fn bind_all(&mut self, ids: &[ValueId], operands: impl IntoIterator<Item = Operand>) {
         ids.iter().zip(operands).for_each(|(&id, operand)| self.bind(id, operand));
+    }
+
+    /// Binds the inputs of a function's body to the operands of its call.
+    pub fn bind_arguments(&mut self, graph: &Graph, call: &Node, body: &Body) {
+        for (&formal, actual) in body.inputs.iter().zip(&call.inputs) {
+            let operand = actual.map_or(Operand::UNKNOWN, |id| self.operand(graph, id));
+            self.bind(formal, operand);
+        }
     }
 
     pub fn unbind(&mut self, id: ValueId) {

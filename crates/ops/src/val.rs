@@ -21,6 +21,11 @@ impl Val {
         self.shape.len()
     }
 
+    /// The axes after the batch and the channels.
+    pub fn spatial_axes(&self) -> Vec<usize> {
+        (2..self.rank()).collect()
+    }
+
     pub fn element_count(&self) -> Dim {
         Dim::product(self.shape.iter())
     }
@@ -155,6 +160,12 @@ pub(crate) struct Outputs(pub SmallVec<[Option<Operand>; 1]>);
 impl From<Operand> for Outputs {
     fn from(operand: Operand) -> Outputs {
         Outputs([Some(operand)].into())
+    }
+}
+
+impl From<Vec<Operand>> for Outputs {
+    fn from(operands: Vec<Operand>) -> Outputs {
+        Outputs(operands.into_iter().map(Some).collect())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
-use tensorscope_graph::{DType, NodeId, Op, ValueId};
+use tensorscope_graph::{DType, NodeId, Op, ValueId, element_count};
 use tensorscope_prim::{BufferId, Source, Work};
 
 use crate::{Nest, Terms};
@@ -94,7 +94,7 @@ impl PlanBuffer {
     }
 
     pub fn element_count(&self) -> u64 {
-        self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
+        element_count(&self.shape)
     }
 }
 
@@ -131,6 +131,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Saturates at `u64::MAX`.
+    pub fn flops(&self) -> u64 {
+        self.work.flops().size().unwrap_or(u64::MAX)
+    }
+
     /// False for an operator that is unknown or runs only on the CPU.
     pub fn can_run(&self) -> bool {
         !matches!(self.nest, Nest::Unrunnable)

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tensorscope_graph::{Constant, DType, NodeId, Op, ValueId};
+use tensorscope_graph::{Constant, DType, NodeId, Op, ValueId, element_count};
 
 use crate::{BufferId, Primitive};
 
@@ -29,7 +29,7 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn element_count(&self) -> u64 {
-        self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
+        element_count(&self.shape)
     }
 }
 

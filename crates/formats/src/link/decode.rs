@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tensorscope_graph::{
     Attr, Body, Constant, Container, Contents, DType, DeclaredDim, DeclaredType, Facts, ForeignOp,
-    Graph, Node, NodeId, Op, ReaderNote, Scalar, Tensor, Value, ValueId, is_literal_sized,
+    Graph, Node, NodeId, Op, ReaderNote, Scalar, Tensor, Value, ValueId, element_count,
+    is_literal_sized,
 };
 
 use super::LinkError::{self, Damaged};
@@ -304,7 +305,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn literal(&mut self, dtype: DType, shape: &[u64]) -> Decoded<Tensor> {
-        let count = shape.iter().fold(1u64, |count, &size| count.saturating_mul(size));
+        let count = element_count(shape);
         let tensor = match dtype {
             _ if !is_literal_sized(dtype, count) => return Err(Damaged),
             DType::I64 => Tensor::from_slice(

@@ -13,7 +13,7 @@ use super::clock::Work;
 use super::figures::rounded;
 use super::meter::Meter;
 use super::pace::{Pace, Watcher};
-use super::results::{Profile, Results, flops};
+use super::results::{Profile, Results};
 use super::sampling::MAX_SAMPLES;
 use crate::run::MAX_SUBMISSION_NS;
 use crate::{Dispatch, Gpu, GpuError, Prepared, Run, RunOptions, Tunings};
@@ -172,7 +172,7 @@ impl Profiler<'_, '_, '_> {
         let mut groups: FxHashMap<&str, (f64, Vec<usize>)> = FxHashMap::default();
         for (index, kernel) in program.plan.kernels.iter().enumerate() {
             let group = groups.entry(&program.dispatches[index].shader.source).or_default();
-            group.0 += rates.predicted_ns(flops(kernel), kernel.bytes);
+            group.0 += rates.predicted_ns(kernel.flops(), kernel.bytes);
             group.1.push(index);
         }
         let mut groups: Vec<_> = groups.into_values().collect();

@@ -52,7 +52,7 @@ impl Results {
             details.push(record!(KernelDetail { kernel_name, wgsl: shader.source.clone() }));
             self.readings.push(Readings::default());
         }
-        let flops = flops(kernel);
+        let flops = kernel.flops();
         let row = record!(KernelOccupancyStats {
             kernel_name: details[distinct].kernel_name.clone(),
             workgroup_size: shader.workgroup_size,
@@ -91,8 +91,4 @@ impl Results {
         let kernels = self.launches.into_iter().map(complete).collect();
         Profile { measurement, kernels }
     }
-}
-
-pub fn flops(kernel: &Kernel) -> u64 {
-    kernel.work.flops().size().unwrap_or(u64::MAX)
 }

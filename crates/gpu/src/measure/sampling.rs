@@ -104,11 +104,11 @@ pub fn step_of(passes: &[[u64; 2]]) -> Option<u64> {
     let shortest = lengths().filter(|&length| length > 0).min()?;
     let readings = passes.as_flattened().windows(2).map(|pair| pair[0].abs_diff(pair[1]));
     // A clock that adds jitter to its steps has no common divisor, but it still reads zero at times.
-    Some(if lengths().any(|length| length == 0) { shortest } else { readings.fold(0, gcd) })
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
+    Some(if lengths().any(|length| length == 0) {
+        shortest
+    } else {
+        readings.fold(0, num_integer::gcd)
+    })
 }
 
 #[cfg(test)]

@@ -130,7 +130,7 @@ impl Prepared {
 fn batch(kernels: &[Kernel], budget: f64) -> (usize, f64) {
     let (mut count, mut total) = (0, 0.0);
     for kernel in kernels.iter().take(MAX_DISPATCHES) {
-        let cost = kernel.work.flops().size().unwrap_or(u64::MAX) as f64 + kernel.bytes as f64;
+        let cost = kernel.flops() as f64 + kernel.bytes as f64;
         if count > 0 && total + cost > budget {
             break;
         }

@@ -1,5 +1,7 @@
 //! Dividing symbolic sizes.
 
+use num_integer::gcd;
+
 use super::Dim;
 use super::poly::{Atom, Function, Term, from_terms};
 
@@ -83,13 +85,4 @@ fn divide_term(mut term: Term, divisor: &Term) -> Option<Term> {
         term.atoms.remove(term.atoms.iter().position(|candidate| candidate == atom)?);
     }
     Some(term)
-}
-
-/// `positive` must be above zero, which keeps the result in range.
-fn gcd(positive: i64, other: i64) -> i64 {
-    let (mut a, mut b) = (positive, other.rem_euclid(positive));
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }

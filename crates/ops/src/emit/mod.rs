@@ -41,7 +41,7 @@ pub struct Stepper<'g> {
 impl<'g> Stepper<'g> {
     /// `input_shapes` follows the order of the graph's inputs.
     pub fn new(graph: &'g Graph, input_shapes: &[Vec<u64>]) -> Result<Stepper<'g>, GraphError> {
-        let names = graph.body.inputs.iter().map(|&id| graph.value(id).name.clone());
+        let names = graph.inputs().map(|input| input.name.clone());
         let bindings = Bindings {
             shapes: names.zip(input_shapes.iter().cloned()).collect(),
             ..Bindings::default()

@@ -7,7 +7,7 @@ use crate::error::{OpError, Result, invalid, unsupported};
 use crate::loops::LoopForm;
 use crate::lowering::{Lowering, inserted, normalize_axis};
 use crate::scope::Scope;
-use crate::val::{Operand, Outputs, Val};
+use crate::val::{Operand, Val};
 
 struct Frame<'g> {
     body: &'g Body,
@@ -79,11 +79,7 @@ impl<'g> Walker<'g> {
         let body = node.attrs.body(name).ok_or(OpError::MissingAttribute(name))?;
         let mut frame = Frame { body, next: 0, owner: Some(node), iterations: None };
         if node.op == Op::Call {
-            for (&formal, actual) in body.inputs.iter().zip(&node.inputs) {
-                let operand =
-                    actual.map_or(Operand::UNKNOWN, |id| self.scope.operand(self.graph, id));
-                self.scope.bind(formal, operand);
-            }
+            self.scope.bind_arguments(self.graph, node, body);
         } else if node.op != Op::If {
             let form = self.scope.lower_with(self.graph, node, |b| LoopForm::read(b, body))?;
             let scanned = vec![Vec::new(); form.stacked.len()];
@@ -117,7 +113,7 @@ impl<'g> Walker<'g> {
                 scope.lower_with(graph, owner, |b| iterations.results(b, graph, frame.body))?
             }
         };
-        scope.bind_outputs(owner, Outputs(results.into_iter().map(Some).collect()))?;
+        scope.bind_outputs(owner, results.into())?;
         self.skip();
         Ok(())
     }

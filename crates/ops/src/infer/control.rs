@@ -9,7 +9,7 @@ use super::{NodeCost, Typing};
 use crate::error::{GraphError, OpError, unsupported};
 use crate::loops::LoopForm;
 use crate::lowering::{inserted, normalize_axis};
-use crate::val::{Operand, Outputs};
+use crate::val::Operand;
 
 type Outcome = Result<Result<NodeCost, OpError>, GraphError>;
 
@@ -21,10 +21,7 @@ impl Typing {
         let Some(body) = node.attrs.body("body") else {
             return Ok(Err(OpError::MissingAttribute("body")));
         };
-        for (&formal, actual) in body.inputs.iter().zip(&node.inputs) {
-            let operand = actual.map_or(Operand::UNKNOWN, |id| self.scope.operand(graph, id));
-            self.scope.bind(formal, operand);
-        }
+        self.scope.bind_arguments(graph, node, body);
         let mut rows = vec![NodeCost::default()];
         self.infer_body(graph, body, &mut rows)?;
         let results = self.scope.operands(graph, &body.outputs);
@@ -161,7 +158,7 @@ impl Typing {
     }
 
     fn conclude(&mut self, node: &Node, results: Vec<Operand>) -> Result<NodeCost, OpError> {
-        self.scope.bind_outputs(node, Outputs(results.into_iter().map(Some).collect()))?;
+        self.scope.bind_outputs(node, results.into())?;
         Ok(NodeCost::of_operands(&self.scope, node))
     }
 }

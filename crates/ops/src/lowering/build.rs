@@ -5,7 +5,7 @@ use std::rc::Rc;
 use tensorscope_graph::{Constant, DType, Dim, Scalar, Tensor};
 use tensorscope_prim::{Expr, HostFn, Lane, Primitive, ReduceOp, Source, Work};
 
-use super::Lowering;
+use super::{Lowering, inserted, replaced};
 use crate::error::{OpError, Result, ensure, invalid};
 use crate::known::Known;
 use crate::val::Val;
@@ -14,6 +14,11 @@ use crate::val::Val;
 pub(crate) fn loop_axes(first: usize, extents: &[Dim]) -> Vec<Expr> {
     let axis = |(k, dim): (usize, &Dim)| if *dim == 1 { 0.into() } else { Expr::axis(first + k) };
     extents.iter().enumerate().map(axis).collect()
+}
+
+/// The type for intermediates: floats narrower than 32 bits would lose too much between steps.
+pub(crate) fn widened(dtype: DType) -> DType {
+    if dtype.is_float() { Lane::of(dtype).dtype() } else { dtype }
 }
 
 impl Lowering<'_> {
@@ -41,6 +46,10 @@ impl Lowering<'_> {
 
     pub fn fill(&mut self, dtype: DType, shape: &[Dim], value: Scalar) -> Val {
         self.map(dtype, shape, |_| Expr::constant(value, Lane::of(dtype)))
+    }
+
+    pub fn zeros(&mut self, dtype: DType, shape: &[Dim]) -> Val {
+        self.fill(dtype, shape, Scalar::Int(0))
     }
 
     /// A function of each element of `x`.
@@ -255,26 +264,4 @@ impl Lowering<'_> {
     fn fail(&mut self, error: OpError) {
         self.tape.tally.fault.get_or_insert(error);
     }
-}
-
-/// `shape` with the extent of one axis changed.
-pub(crate) fn replaced(shape: &[Dim], axis: usize, extent: impl Into<Dim>) -> Vec<Dim> {
-    let mut shape = shape.to_vec();
-    if let Some(dim) = shape.get_mut(axis) {
-        *dim = extent.into();
-    }
-    shape
-}
-
-/// `items` with one more, before `position`.
-pub(crate) fn inserted<T: Clone>(items: &[T], position: usize, item: impl Into<T>) -> Vec<T> {
-    let mut items = items.to_vec();
-    items.insert(position.min(items.len()), item.into());
-    items
-}
-
-/// `items` without those at `positions`.
-pub(crate) fn without<T: Clone>(items: &[T], positions: &[usize]) -> Vec<T> {
-    let kept = items.iter().enumerate().filter(|(position, _)| !positions.contains(position));
-    kept.map(|(_, item)| item.clone()).collect()
 }

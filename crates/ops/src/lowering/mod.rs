@@ -1,9 +1,12 @@
 //! What an operator's definition is written against: its node, its operands and their values.
 
+mod attributes;
+mod axes;
 mod build;
 mod staged;
 
-pub(crate) use build::{inserted, loop_axes, replaced, without};
+pub(crate) use axes::{inserted, normalize_axes, normalize_axis, replaced, share, without};
+pub(crate) use build::{loop_axes, widened};
 
 use std::rc::Rc;
 
@@ -67,42 +70,6 @@ impl<'a> Lowering<'a> {
     /// Whether the node asks for this output.
     pub fn wants(&self, position: usize) -> bool {
         self.node.output(position).is_some()
-    }
-
-    pub fn int_attr(&self, name: &str, default: i64) -> i64 {
-        self.attrs.int(name).unwrap_or(default)
-    }
-
-    pub fn float_attr(&self, name: &str, default: f32) -> f32 {
-        self.attrs.float(name).unwrap_or(default)
-    }
-
-    pub fn text_attr(&self, name: &str, default: &'a str) -> &'a str {
-        self.attrs.text(name).unwrap_or(default)
-    }
-
-    pub fn required_int(&self, name: &'static str) -> Result<i64> {
-        self.attrs.int(name).ok_or(OpError::MissingAttribute(name))
-    }
-
-    /// An integer attribute that counts something, such as heads or groups.
-    pub fn positive_attr(&self, name: &'static str, default: Option<i64>) -> Result<i64> {
-        let value = self.attrs.int(name).or(default).ok_or(OpError::MissingAttribute(name))?;
-        ensure!(value > 0, "'{name}' must be positive, but is {value}");
-        Ok(value)
-    }
-
-    /// The `axis` attribute, counted from the front.
-    pub fn axis_attr(&self, default: i64, rank: usize) -> Result<usize> {
-        normalize_axis(self.int_attr("axis", default), rank)
-    }
-
-    /// A list that older opsets give as an attribute and newer ones as an input.
-    pub fn ints_attr_or_input(&mut self, name: &str, position: usize) -> Result<Option<Vec<i64>>> {
-        match (self.optional(position), self.attrs.ints(name)) {
-            (Some(list), _) => self.ints(&list).map(Some),
-            (None, list) => Ok(list.map(<[i64]>::to_vec)),
-        }
     }
 
     /// A size that inference cannot determine. Only for use when [`Lowering::infers_only`].
@@ -250,22 +217,4 @@ pub(crate) fn only<T>(elements: Vec<T>) -> Result<T> {
         .try_into()
         .map_err(|_| invalid(format!("an operand must be a scalar, but has {count} elements")))?;
     Ok(element)
-}
-
-/// Counts a possibly negative axis from the front.
-pub(crate) fn normalize_axis(axis: i64, rank: usize) -> Result<usize> {
-    let counted = if axis < 0 { axis + rank as i64 } else { axis };
-    ensure!((0..rank as i64).contains(&counted), "axis {axis} is out of range for rank {rank}");
-    Ok(counted as usize)
-}
-
-/// Normalizes each axis and refuses repeats.
-pub(crate) fn normalize_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
-    let mut normalized = Vec::with_capacity(axes.len().min(rank));
-    for &axis in axes {
-        let axis = normalize_axis(axis, rank)?;
-        ensure!(!normalized.contains(&axis), "axis {axis} is given twice");
-        normalized.push(axis);
-    }
-    Ok(normalized)
 }

@@ -8,7 +8,7 @@ use super::prelude::*;
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::Relu, |b| unary(b, |x| x.max(0))),
     (Op::LeakyRelu, |b| with_alpha(b, 0.01, leaky_relu)),
-    (Op::ThresholdedRelu, |b| with_alpha(b, 1.0, |x, alpha| x.gt(alpha).select(&x, 0))),
+    (Op::ThresholdedRelu, |b| with_alpha(b, 1.0, thresholded)),
     (Op::Elu, |b| with_alpha(b, 1.0, elu)),
     (Op::Celu, |b| {
         with_alpha(b, 1.0, |x, alpha| {
@@ -17,9 +17,9 @@ pub(super) const DEFINITIONS: Definitions = &[
     }),
     (Op::Swish, |b| with_alpha(b, 1.0, swish)),
     (Op::Softplus, |b| unary(b, softplus)),
-    (Op::Softsign, |b| unary(b, |x| &x / (x.abs() + 1))),
+    (Op::Softsign, |b| unary(b, softsign)),
     (Op::Mish, |b| unary(b, |x| &x * softplus(x.clone()).tanh())),
-    (Op::HardSwish, |b| unary(b, |x| &x * hard_sigmoid(x.clone(), 1.0 / 6.0, 0.5))),
+    (Op::HardSwish, |b| unary(b, hard_swish)),
     (Op::HardSigmoid, |b| {
         let beta = b.float_attr("beta", 0.5);
         with_alpha(b, 0.2, |x, alpha| hard_sigmoid(x, alpha, beta))
@@ -37,6 +37,48 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::Dropout, dropout),
 ];
 
+type Function = fn(Expr, f32, f32) -> Expr;
+
+/// Each function that an attribute can name, with the defaults of the parameters that it takes.
+const ACTIVATIONS: &[(&str, &[f32], Function)] = &[
+    ("Relu", &[], |x, _, _| x.max(0)),
+    ("Tanh", &[], |x, _, _| x.tanh()),
+    ("Sigmoid", &[], |x, _, _| x.sigmoid()),
+    ("Softsign", &[], |x, _, _| softsign(x)),
+    ("Softplus", &[], |x, _, _| softplus(x)),
+    ("HardSwish", &[], |x, _, _| hard_swish(x)),
+    ("LeakyRelu", &[0.01], |x, alpha, _| leaky_relu(x, alpha)),
+    ("ThresholdedRelu", &[1.0], |x, alpha, _| thresholded(x, alpha)),
+    ("Elu", &[1.0], |x, alpha, _| elu(x, alpha)),
+    ("Affine", &[1.0, 0.0], |x, alpha, beta| x * alpha + beta),
+    ("ScaledTanh", &[1.0, 1.0], |x, alpha, beta| (x * beta).tanh() * alpha),
+    ("HardSigmoid", &[0.2, 0.5], hard_sigmoid),
+    ("Clip", &[f32::MIN, f32::MAX], |x, low, high| x.clamp(low, high)),
+];
+
+/// An activation function that an attribute names.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Activation {
+    row: usize,
+    parameters: [f32; 2],
+}
+
+impl Activation {
+    /// `given` is asked for each parameter that the function takes: 0 is alpha, and 1 is beta.
+    pub fn named(name: &str, mut given: impl FnMut(usize) -> Option<f32>) -> Result<Activation> {
+        let row = ACTIVATIONS.iter().position(|(known, ..)| known.eq_ignore_ascii_case(name));
+        let row =
+            row.ok_or_else(|| unsupported(format!("the activation '{name}' is not known")))?;
+        let parameter =
+            |k| ACTIVATIONS[row].1.get(k).map_or(0.0, |&default| given(k).unwrap_or(default));
+        Ok(Activation { row, parameters: [0, 1].map(parameter) })
+    }
+
+    pub fn apply(self, x: Expr) -> Expr {
+        ACTIVATIONS[self.row].2(x, self.parameters[0], self.parameters[1])
+    }
+}
+
 fn with_alpha(
     b: &mut Lowering,
     default: f32,
@@ -50,7 +92,7 @@ pub(super) fn leaky_relu(x: Expr, alpha: f32) -> Expr {
     x.lt(0).select(&x * alpha, &x)
 }
 
-pub(super) fn elu(x: Expr, alpha: f32) -> Expr {
+fn elu(x: Expr, alpha: f32) -> Expr {
     x.lt(0).select(x.unary(UnaryOp::Expm1) * alpha, &x)
 }
 
@@ -59,12 +101,24 @@ pub(super) fn swish(x: Expr, alpha: f32) -> Expr {
 }
 
 /// In a form whose exponential cannot overflow.
-pub(super) fn softplus(x: Expr) -> Expr {
+fn softplus(x: Expr) -> Expr {
     x.max(0) + (-x.abs()).exp().unary(UnaryOp::Log1p)
 }
 
-pub(super) fn hard_sigmoid(x: Expr, alpha: f32, beta: f32) -> Expr {
+fn hard_sigmoid(x: Expr, alpha: f32, beta: f32) -> Expr {
     (x * alpha + beta).clamp(0, 1)
+}
+
+fn hard_swish(x: Expr) -> Expr {
+    &x * hard_sigmoid(x.clone(), 1.0 / 6.0, 0.5)
+}
+
+fn softsign(x: Expr) -> Expr {
+    &x / (x.abs() + 1)
+}
+
+fn thresholded(x: Expr, alpha: f32) -> Expr {
+    x.gt(alpha).select(&x, 0)
 }
 
 pub(super) fn gelu(x: Expr) -> Expr {
@@ -96,9 +150,7 @@ fn dropout(b: &mut Lowering) -> Result<Outputs> {
         None => Ok(default),
     };
     if is_set(2, false)? && is_set(1, true)? {
-        if !b.infers_only() {
-            return Err(unsupported("Dropout in training mode cannot run"));
-        }
+        b.cannot_run("Dropout in training mode")?;
         return Ok([b.declare(x.dtype, &x.shape), b.declare(mask_type, &x.shape)].into());
     }
     let mask = b.wants(1).then(|| b.fill(mask_type, &x.shape, Scalar::Bool(true)));

@@ -1,13 +1,12 @@
 //! Operators on the bits of elements.
 
-use super::elementwise::dtype_attr;
 use super::prelude::*;
 
 pub(super) const DEFINITIONS: Definitions =
     &[(Op::BitCast, bit_cast), (Op::Pack, pack), (Op::Unpack, unpack)];
 
 fn bit_cast(b: &mut Lowering) -> Result<Outputs> {
-    let (x, to) = (b.input(0)?, dtype_attr(b, "to")?.ok_or(OpError::MissingAttribute("to"))?);
+    let (x, to) = (b.input(0)?, b.dtype_attr("to")?.ok_or(OpError::MissingAttribute("to"))?);
     ensure!(x.dtype.bits() == to.bits(), "{} and {to} differ in width", x.dtype);
     // Between integers of one width, a cast already keeps the bits.
     if !x.dtype.is_float() && to.is_integer() {
@@ -80,7 +79,7 @@ impl Packing {
 }
 
 fn pack(b: &mut Lowering) -> Result<Outputs> {
-    let (x, dtype) = (b.input(0)?, dtype_attr(b, "output_type")?.unwrap_or(DType::U8));
+    let (x, dtype) = (b.input(0)?, b.dtype_attr("output_type")?.unwrap_or(DType::U8));
     let packing = Packing::read(b, x.rank(), dtype)?;
     let (axis, count) = (packing.axis, &x.shape[packing.axis]);
     let shape = replaced(&x.shape, axis, count.ceil_div(packing.digits));

@@ -1,6 +1,5 @@
 //! Convolutions, as contractions over a sliding window.
 
-use super::matmul::widened;
 use super::prelude::*;
 use super::window::{Slide, Window};
 
@@ -37,19 +36,12 @@ fn require_ranks(x: &Val, weights: &Val) -> Result<()> {
     Ok(())
 }
 
-/// The size of one of `groups` equal shares.
-fn per_group(channels: &Dim, groups: i64) -> Result<Dim> {
-    let divides = channels.fixed().is_none_or(|channels| channels % groups == 0);
-    ensure!(divides, "{channels} channels do not divide into {groups} groups");
-    Ok(channels.floor_div(groups))
-}
-
 /// A convolution under the node's attributes, without bias, accumulated in `dtype`.
 pub(super) fn convolve(b: &mut Lowering, dtype: DType, x: &Val, weights: &Val) -> Result<Val> {
     require_ranks(x, weights)?;
     let groups = b.positive_attr("group", Some(1))?;
     let (inputs_per_group, outputs_per_group) =
-        (&weights.shape[1], per_group(&weights.shape[0], groups)?);
+        (&weights.shape[1], share(&weights.shape[0], &groups.into(), "channels")?);
     b.unify(
         &x.shape[1],
         &(inputs_per_group * groups),
@@ -83,7 +75,8 @@ fn conv_transpose(b: &mut Lowering) -> Result<Outputs> {
     let groups = b.positive_attr("group", Some(1))?;
     let channels =
         b.unify(&x.shape[1], &weights.shape[0], "the input's channels and the weights' channels")?;
-    let (inputs_per_group, outputs_per_group) = (per_group(&channels, groups)?, &weights.shape[1]);
+    let (inputs_per_group, outputs_per_group) =
+        (share(&channels, &groups.into(), "channels")?, &weights.shape[1]);
     let window = transposed_window(b, &x.shape[2..], &weights.shape[2..])?;
     let (batch, rank) = (x.shape[0].clone(), window.0.len());
 

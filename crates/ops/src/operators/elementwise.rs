@@ -67,15 +67,6 @@ pub(super) fn unary(b: &mut Lowering, body: impl FnOnce(Expr) -> Expr) -> Result
     Ok(b.apply(x.dtype, &x, body).into())
 }
 
-/// The element type that an attribute such as `to` or `dtype` names, if it is given.
-pub(super) fn dtype_attr(b: &Lowering, name: &str) -> Result<Option<DType>> {
-    let named = |code| {
-        DType::from_onnx_code(code)
-            .ok_or_else(|| unsupported(format!("element type {code} is not known")))
-    };
-    b.attrs.int(name).filter(|&code| code != 0).map(named).transpose()
-}
-
 fn function(b: &mut Lowering, op: UnaryOp) -> Result<Outputs> {
     unary(b, |x| x.unary(op))
 }
@@ -176,7 +167,7 @@ fn clip(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn cast(b: &mut Lowering) -> Result<Outputs> {
-    let to = dtype_attr(b, "to")?.ok_or(OpError::MissingAttribute("to"))?;
+    let to = b.dtype_attr("to")?.ok_or(OpError::MissingAttribute("to"))?;
     Ok(b.cast(&b.input(0)?, to).into())
 }
 

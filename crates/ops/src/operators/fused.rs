@@ -1,10 +1,10 @@
 //! Operators that stand for a short chain of others.
 
-use super::activation::{elu, gelu, gelu_tanh, hard_sigmoid, leaky_relu, softplus, swish};
+use super::activation::{Activation, gelu, gelu_tanh, swish};
 use super::conv::conv;
 use super::elementwise::unary;
-use super::matmul::{gemm, matmul, widened};
-use super::normalize::{Standardized, scale_and_shift, standardize};
+use super::matmul::{gemm, matmul};
+use super::normalize::{Standardized, scale_and_shift, standardize, standardize_groups};
 use super::prelude::*;
 use super::qlinear::channels_first;
 use super::softmax::softmax_from;
@@ -43,48 +43,6 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::EmbedLayerNormalization, embed_normalization),
     (Op::GroupNorm, |b| Ok(channels_first(b, &b.input(0)?, true, group_norm)?.into())),
 ];
-
-type Function = fn(Expr, f32, f32) -> Expr;
-
-/// Each function that an attribute can name, with the defaults of the parameters that it takes.
-const ACTIVATIONS: &[(&str, &[f32], Function)] = &[
-    ("Relu", &[], |x, _, _| x.max(0)),
-    ("Tanh", &[], |x, _, _| x.tanh()),
-    ("Sigmoid", &[], |x, _, _| x.sigmoid()),
-    ("Softsign", &[], |x, _, _| &x / (x.abs() + 1)),
-    ("Softplus", &[], |x, _, _| softplus(x)),
-    ("HardSwish", &[], |x, _, _| &x * hard_sigmoid(x.clone(), 1.0 / 6.0, 0.5)),
-    ("LeakyRelu", &[0.01], |x, alpha, _| leaky_relu(x, alpha)),
-    ("ThresholdedRelu", &[1.0], |x, alpha, _| x.gt(alpha).select(&x, 0)),
-    ("Elu", &[1.0], |x, alpha, _| elu(x, alpha)),
-    ("Affine", &[1.0, 0.0], |x, alpha, beta| x * alpha + beta),
-    ("ScaledTanh", &[1.0, 1.0], |x, alpha, beta| (x * beta).tanh() * alpha),
-    ("HardSigmoid", &[0.2, 0.5], hard_sigmoid),
-    ("Clip", &[f32::MIN, f32::MAX], |x, low, high| x.clamp(low, high)),
-];
-
-/// An activation function that an attribute names.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Activation {
-    row: usize,
-    parameters: [f32; 2],
-}
-
-impl Activation {
-    /// `given` is asked for each parameter that the function takes: 0 is alpha, and 1 is beta.
-    pub fn named(name: &str, mut given: impl FnMut(usize) -> Option<f32>) -> Result<Activation> {
-        let row = ACTIVATIONS.iter().position(|(known, ..)| known.eq_ignore_ascii_case(name));
-        let row =
-            row.ok_or_else(|| unsupported(format!("the activation '{name}' is not known")))?;
-        let parameter =
-            |k| ACTIVATIONS[row].1.get(k).map_or(0.0, |&default| given(k).unwrap_or(default));
-        Ok(Activation { row, parameters: [0, 1].map(parameter) })
-    }
-
-    pub fn apply(self, x: Expr) -> Expr {
-        ACTIVATIONS[self.row].2(x, self.parameters[0], self.parameters[1])
-    }
-}
 
 fn activated(b: &mut Lowering, y: &Val, parameters: [Option<f32>; 2]) -> Result<Outputs> {
     let Some(name) = b.attrs.text("activation") else { return Ok(y.clone().into()) };
@@ -193,9 +151,7 @@ fn skip_normalization(b: &mut Lowering, center: bool) -> Result<Outputs> {
     let Standardized { value, mean, inverse_deviation } =
         standardize(b, &sum, &[x.rank() - 1], b.float_attr("epsilon", 1e-12), center);
     let y = scale_and_shift(b, x.dtype, &value, &scale, shift.as_ref())?;
-    let mean = mean.or_else(|| {
-        b.wants(1).then(|| b.fill(DType::F32, &inverse_deviation.shape, Scalar::Int(0)))
-    });
+    let mean = mean.or_else(|| b.wants(1).then(|| b.zeros(DType::F32, &inverse_deviation.shape)));
     Ok([Some(y), mean, Some(inverse_deviation), b.wants(3).then(|| b.cast(&sum, x.dtype))].into())
 }
 
@@ -216,7 +172,7 @@ fn embed_normalization(b: &mut Lowering) -> Result<Outputs> {
         Some(mask) => b.reduce(ReduceOp::Sum, DType::I32, &[batch], &[length], |i, r| {
             mask.at([&i[0], &r[0]]).equals(1)
         }),
-        None => b.fill(DType::I32, &[batch], Scalar::Int(0)),
+        None => b.zeros(DType::I32, &[batch]),
     };
     Ok([Some(y), Some(lengths), b.wants(2).then(|| b.cast(&sum, words.dtype))].into())
 }
@@ -224,11 +180,7 @@ fn embed_normalization(b: &mut Lowering) -> Result<Outputs> {
 fn group_norm(b: &mut Lowering, x: &Val) -> Result<Val> {
     let (scale, bias, groups) = (b.input(1)?, b.input(2)?, b.positive_attr("groups", None)?);
     b.unify(&scale.element_count(), &x.shape[1], "the scale and the channels")?;
-    let grouped = b.reshape(
-        x,
-        &[x.shape[0].clone(), groups.into(), Dim::product(&x.shape[1..]).floor_div(groups)],
-    );
-    let standard = standardize(b, &grouped, &[2], b.float_attr("epsilon", 1e-5), true).value;
+    let standard = standardize_groups(b, x, groups);
     let (standard, activates) = (b.reshape(&standard, &x.shape), b.attrs.flag("activation", false));
     Ok(b.map(x.dtype, &x.shape, |i| {
         let y = standard.at(i) * scale.at([&i[1]]) + bias.at([&i[1]]);

@@ -2,7 +2,6 @@
 
 use tensorscope_graph::{Attr, Tensor};
 
-use super::elementwise::dtype_attr;
 use super::prelude::*;
 use crate::known::Known;
 
@@ -34,7 +33,7 @@ fn constant(b: &mut Lowering) -> Result<Outputs> {
 fn constant_of_shape(b: &mut Lowering) -> Result<Outputs> {
     let shape = b.sizes(&b.input(0)?)?;
     let Some(value) = b.attrs.tensor("value") else {
-        return Ok(b.fill(DType::F32, &shape, Scalar::Int(0)).into());
+        return Ok(b.zeros(DType::F32, &shape).into());
     };
     Ok(match value.uniform() {
         Some(scalar) => b.fill(value.dtype(), &shape, scalar),
@@ -79,6 +78,6 @@ fn range_length(start: &Known, limit: &Known, step: &Known) -> Option<Dim> {
 fn eye_like(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     let (shape, diagonal) = (x.dims::<2>("the input")?, b.int_attr("k", 0));
-    let dtype = dtype_attr(b, "dtype")?.unwrap_or(x.dtype);
+    let dtype = b.dtype_attr("dtype")?.unwrap_or(x.dtype);
     Ok(b.map(dtype, &shape, |i| (&i[1] - &i[0]).equals(diagonal)).into())
 }

@@ -17,6 +17,14 @@ pub(super) fn wrap_index(index: Expr, size: &Dim) -> Expr {
     index.lt(0).select(&index + size, &index)
 }
 
+/// Mirrors an index into range, about the outer elements' centres if `aligned`, else their edges.
+pub(super) fn reflected(index: Expr, size: &Dim, aligned: bool) -> Expr {
+    let period = if aligned { (size * 2 - 2).greatest(1) } else { size * 2 };
+    let mirror = &period - i64::from(!aligned);
+    let phase = index.lt(0).select(-&index - i64::from(!aligned), &index) % period;
+    phase.min(Expr::from(mirror) - &phase)
+}
+
 /// The slices of `x` along `axis` that `indices` names.
 pub(super) fn take(b: &mut Lowering, x: &Val, axis: usize, indices: &Val) -> Val {
     let shape = [&x.shape[..axis], &indices.shape, &x.shape[axis + 1..]].concat();
@@ -124,7 +132,7 @@ pub(super) fn nonzero_positions(b: &mut Lowering, x: &Val) -> Result<Val> {
     let count = b.reduce(ReduceOp::Sum, DType::I64, &[], &flat, |_, r| flags.at(r));
     let count = b.size(&count)?;
     let places = b.scan(ReduceOp::Sum, &flags, 0, true, false);
-    let empty = b.fill(DType::I64, &[count], Scalar::Int(0));
+    let empty = b.zeros(DType::I64, &[count]);
     Ok(b.scatter(&empty, &flat, None, |j| {
         (vec![flags.at(j).select(places.at(j), -1)], j[0].clone())
     }))

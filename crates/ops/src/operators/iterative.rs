@@ -2,7 +2,6 @@
 
 use tensorscope_prim::Work;
 
-use super::matmul::widened;
 use super::prelude::*;
 use super::reduce::position_of;
 

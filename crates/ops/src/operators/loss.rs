@@ -1,6 +1,5 @@
 //! Classification losses.
 
-use super::matmul::widened;
 use super::prelude::*;
 use super::softmax::log_softmax;
 

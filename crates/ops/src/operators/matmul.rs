@@ -11,11 +11,6 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::Gemm, |b| Ok(gemm(b)?.into())),
 ];
 
-/// The type for intermediates: floats narrower than 32 bits would lose too much between steps.
-pub(super) fn widened(dtype: DType) -> DType {
-    if dtype.is_float() { Lane::of(dtype).dtype() } else { dtype }
-}
-
 /// NumPy's `matmul`, accumulated in `dtype`.
 pub(super) fn matmul(b: &mut Lowering, dtype: DType, left: &Val, right: &Val) -> Result<Val> {
     left.require_rank_at_least(1, "the left operand")?;

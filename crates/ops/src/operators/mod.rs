@@ -4,6 +4,7 @@ mod activation;
 mod attention;
 mod bits;
 mod conv;
+mod detection;
 mod einsum;
 mod elementwise;
 mod fused;
@@ -37,6 +38,8 @@ use std::sync::LazyLock;
 
 use tensorscope_graph::Op;
 
+pub use attention::KEEPS_BLIND_ROWS;
+
 #[cfg(test)]
 pub(crate) const SHAPES_ONLY: Definitions = shapes_only::DEFINITIONS;
 
@@ -48,7 +51,8 @@ mod prelude {
     pub(crate) use super::Definitions;
     pub(crate) use crate::error::{OpError, Result, ensure, invalid, unsupported};
     pub(crate) use crate::lowering::{
-        Lowering, inserted, loop_axes, normalize_axes, normalize_axis, only, replaced, without,
+        Lowering, inserted, loop_axes, normalize_axes, normalize_axis, only, replaced, share,
+        widened, without,
     };
     pub(crate) use crate::val::{Outputs, Val, ravel, unravel};
 }
@@ -61,6 +65,7 @@ const FAMILIES: &[Definitions] = &[
     attention::DEFINITIONS,
     bits::DEFINITIONS,
     conv::DEFINITIONS,
+    detection::DEFINITIONS,
     einsum::DEFINITIONS,
     elementwise::DEFINITIONS,
     fused::DEFINITIONS,

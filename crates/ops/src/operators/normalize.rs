@@ -1,7 +1,5 @@
 //! Normalizations. Their statistics are kept in 32 bits or more, whatever the element type.
 
-use super::matmul::widened;
-use super::pool::spatial_axes;
 use super::prelude::*;
 use super::reduce::mean_over;
 
@@ -144,19 +142,22 @@ fn batch_normalization(b: &mut Lowering) -> Result<Outputs> {
 
 fn instance_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let standard = standardize(b, &x, &spatial_axes(&x), b.float_attr("epsilon", 1e-5), true);
+    let standard = standardize(b, &x, &x.spatial_axes(), b.float_attr("epsilon", 1e-5), true);
     Ok(scale_channels(b, x.dtype, &standard.value)?.into())
+}
+
+/// Each group of channels at zero mean and unit variance, as `[batch, group, element]`.
+pub(super) fn standardize_groups(b: &mut Lowering, x: &Val, groups: i64) -> Val {
+    let elements = Dim::product(&x.shape[1..]).floor_div(groups);
+    let grouped = b.reshape(x, &[x.shape[0].clone(), groups.into(), elements]);
+    standardize(b, &grouped, &[2], b.float_attr("epsilon", 1e-5), true).value
 }
 
 fn group_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     x.require_rank_at_least(2, "the input")?;
     let groups = b.positive_attr("num_groups", None)?;
-    let grouped = b.reshape(
-        &x,
-        &[x.shape[0].clone(), groups.into(), Dim::product(&x.shape[1..]).floor_div(groups)],
-    );
-    let standard = standardize(b, &grouped, &[2], b.float_attr("epsilon", 1e-5), true).value;
+    let standard = standardize_groups(b, &x, groups);
     // Opset 18 has a scale for each group, and opset 21 one for each channel.
     let standard = if b.input(1)?.element_count() == groups {
         standard

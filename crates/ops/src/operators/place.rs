@@ -59,17 +59,14 @@ fn max_unpool(b: &mut Lowering) -> Result<Outputs> {
             x.shape[..2].iter().cloned().chain(spatial).collect()
         }
     };
-    let zeros = b.fill(x.dtype, &[Dim::product(&shape)], Scalar::Int(0));
+    let zeros = b.zeros(x.dtype, &[Dim::product(&shape)]);
     let flat = b.scatter(&zeros, &x.shape, None, |j| (vec![indices.at(j)], x.at(j)));
     Ok(b.reshape(&flat, &shape).into())
 }
 
 fn center_crop_pad(b: &mut Lowering) -> Result<Outputs> {
     let (x, sizes) = (b.input(0)?, b.sizes(&b.input(1)?)?);
-    let axes = match b.attrs.ints("axes") {
-        Some(axes) => normalize_axes(axes, x.rank())?,
-        None => (0..x.rank()).collect(),
-    };
+    let axes = b.axes_attr(x.rank())?;
     ensure!(sizes.len() == axes.len(), "it has {} sizes for {} axes", sizes.len(), axes.len());
     let shape = axes
         .iter()

@@ -1,6 +1,5 @@
 //! Pooling over a sliding window, or over all of space.
 
-use super::matmul::widened;
 use super::prelude::*;
 use super::reduce::{keeping, mean_over};
 use super::window::{Window, kernel_attr};
@@ -15,23 +14,19 @@ pub(super) const DEFINITIONS: Definitions = &[
     }),
     (Op::GlobalAveragePool, |b| {
         let x = b.input(0)?;
-        Ok(mean_over(b, x.dtype, &x.shape, &spatial_axes(&x), |i| x.at(i)).into())
+        Ok(mean_over(b, x.dtype, &x.shape, &x.spatial_axes(), |i| x.at(i)).into())
     }),
     (Op::GlobalMaxPool, |b| {
         let x = b.input(0)?;
-        Ok(keeping(b, ReduceOp::Max, &x, &spatial_axes(&x)).into())
+        Ok(keeping(b, ReduceOp::Max, &x, &x.spatial_axes()).into())
     }),
     (Op::GlobalLpPool, |b| {
         let x = b.input(0)?;
         p_norm(b, x.dtype, |b, dtype, power| {
-            b.reduce_axes(ReduceOp::Sum, dtype, &x.shape, &spatial_axes(&x), |i| power(x.at(i)))
+            b.reduce_axes(ReduceOp::Sum, dtype, &x.shape, &x.spatial_axes(), |i| power(x.at(i)))
         })
     }),
 ];
-
-pub(super) fn spatial_axes(x: &Val) -> Vec<usize> {
-    (2..x.rank()).collect()
-}
 
 fn window_of(b: &Lowering, x: &Val) -> Result<Window> {
     x.require_rank_at_least(3, "the input")?;

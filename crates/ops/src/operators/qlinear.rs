@@ -1,7 +1,7 @@
 //! The QLinear operators that dequantize, compute on reals, and quantize again.
 
 use super::activation::leaky_relu;
-use super::pool::{average_pool, spatial_axes};
+use super::pool::average_pool;
 use super::prelude::*;
 use super::quantize::saturated;
 use super::reduce::mean_over;
@@ -18,7 +18,7 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::QLinearAveragePool, |b| unary(b, |b, x| channels_first(b, x, false, average_pool))),
     (Op::QLinearGlobalAveragePool, |b| {
         let pool = |b: &mut Lowering, x: &Val| {
-            Ok(mean_over(b, x.dtype, &x.shape, &spatial_axes(x), |i| x.at(i)))
+            Ok(mean_over(b, x.dtype, &x.shape, &x.spatial_axes(), |i| x.at(i)))
         };
         unary(b, |b, x| channels_first(b, x, false, pool))
     }),
@@ -90,10 +90,7 @@ fn binary(b: &mut Lowering, op: BinaryOp) -> Result<Outputs> {
 }
 
 fn reduce_mean(b: &mut Lowering, x: &Val) -> Result<Val> {
-    let axes = match b.attrs.ints("axes") {
-        Some(axes @ [_, ..]) => normalize_axes(axes, x.rank())?,
-        _ => (0..x.rank()).collect(),
-    };
+    let axes = b.axes_attr(x.rank())?;
     let mean = mean_over(b, x.dtype, &x.shape, &axes, |i| x.at(i));
     Ok(if b.attrs.flag("keepdims", true) {
         mean

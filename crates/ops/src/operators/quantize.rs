@@ -1,6 +1,5 @@
 //! Converting between real values and quantized ones.
 
-use super::elementwise::dtype_attr;
 use super::indexing::wrap_index;
 use super::prelude::*;
 use super::reduce::keeping;
@@ -91,12 +90,12 @@ impl Granularity {
 
 fn quantize_linear(b: &mut Lowering) -> Result<Outputs> {
     let (x, scale, zero) = (b.input(0)?, b.input(1)?, b.optional(2));
-    let dtype = zero.as_ref().map(|zero| zero.dtype).or(dtype_attr(b, "output_dtype")?);
+    let dtype = zero.as_ref().map(|zero| zero.dtype).or(b.dtype_attr("output_dtype")?);
     let dtype = dtype.unwrap_or(DType::U8);
     if dtype.is_float() && dtype.bits() == 8 && !b.attrs.flag("saturate", true) {
         b.cannot_run("quantizing without saturation")?;
     }
-    let precision = dtype_attr(b, "precision")?.unwrap_or(DType::F32);
+    let precision = b.dtype_attr("precision")?.unwrap_or(DType::F32);
     let spread = Granularity::read(b, &x, &scale)?;
     let body = |i: &[Expr]| {
         let steps = (x.at(i).to_float() / spread.at(&scale, i)).cast(precision);
@@ -107,7 +106,7 @@ fn quantize_linear(b: &mut Lowering) -> Result<Outputs> {
 
 fn dequantize_linear(b: &mut Lowering) -> Result<Outputs> {
     let (x, scale, zero) = (b.input(0)?, b.input(1)?, b.optional(2));
-    let dtype = dtype_attr(b, "output_dtype")?.unwrap_or(scale.dtype);
+    let dtype = b.dtype_attr("output_dtype")?.unwrap_or(scale.dtype);
     let spread = Granularity::read(b, &x, &scale)?;
     let body = |i: &[Expr]| {
         zero.iter().fold(x.at(i), |x, zero| x - spread.at(zero, i)) * spread.at(&scale, i)

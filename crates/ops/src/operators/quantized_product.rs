@@ -1,7 +1,7 @@
 //! Products and convolutions of quantized operands. Integers are accumulated exactly.
 
 use super::conv::convolve;
-use super::matmul::{gemm_product, matmul, widened};
+use super::matmul::{gemm_product, matmul};
 use super::prelude::*;
 use super::quantize::{bits_attr, quantize_dynamically, saturated, unpacked};
 
@@ -146,7 +146,7 @@ fn matmul_n_bits(b: &mut Lowering) -> Result<Outputs> {
         b.cannot_run("a weight that is packed for CUDA")?;
     }
     let product = if packed.element_count() == 0 {
-        b.fill(dtype, &shape, Scalar::Int(0))
+        b.zeros(dtype, &shape)
     } else {
         let weights = BlockWeights::read(b, &packed, &columns, &depth)?;
         b.contract(dtype, &shape, &[depth], |i, k| {

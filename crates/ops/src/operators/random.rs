@@ -3,7 +3,6 @@
 
 use std::f64::consts::TAU;
 
-use super::elementwise::dtype_attr;
 use super::prelude::*;
 use super::softmax::softmax;
 
@@ -15,13 +14,13 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::Bernoulli, |b| {
         let chances = b.input(0)?;
         let (dtype, noise) =
-            (dtype_attr(b, "dtype")?.unwrap_or(chances.dtype), Noise::new(b, &chances.shape)?);
+            (b.dtype_attr("dtype")?.unwrap_or(chances.dtype), Noise::new(b, &chances.shape)?);
         Ok(b.map(dtype, &chances.shape, |i| noise.at(i, 0).lt(chances.at(i))).into())
     }),
     (Op::Multinomial, multinomial),
 ];
 
-pub(super) struct Noise {
+struct Noise {
     seed: Val,
     shape: Vec<Dim>,
 }
@@ -34,7 +33,7 @@ fn mixed(x: Expr) -> Expr {
 
 impl Noise {
     /// Inference does not see the seed, and so never takes a draw for a known value.
-    pub fn new(b: &mut Lowering, shape: &[Dim]) -> Result<Noise> {
+    fn new(b: &mut Lowering, shape: &[Dim]) -> Result<Noise> {
         let own = b.node.origins.first().map_or(0, |id| id.0);
         let seed = b.attrs.float("seed").map_or(own, f32::to_bits);
         let seed =
@@ -43,7 +42,7 @@ impl Noise {
     }
 
     /// A draw strictly between 0 and 1. Each `stream` is independent.
-    pub fn at(&self, i: &[Expr], stream: i64) -> Expr {
+    fn at(&self, i: &[Expr], stream: i64) -> Expr {
         let bits = mixed(mixed(ravel(i, &self.shape)) + self.seed.item() + stream * 0x3c6e_f372);
         ((bits >> 9).to_float() + 0.5) / f64::from(1 << 23)
     }
@@ -54,12 +53,12 @@ type Distribution = fn(&mut Lowering, DType, &[Dim]) -> Result<Outputs>;
 fn shaped(b: &mut Lowering, draw: Distribution) -> Result<Outputs> {
     let shape = b.attrs.ints("shape").ok_or(OpError::MissingAttribute("shape"))?;
     let shape: Vec<Dim> = shape.iter().map(|&size| size.into()).collect();
-    draw(b, dtype_attr(b, "dtype")?.unwrap_or(DType::F32), &shape)
+    draw(b, b.dtype_attr("dtype")?.unwrap_or(DType::F32), &shape)
 }
 
 fn like_input(b: &mut Lowering, draw: Distribution) -> Result<Outputs> {
     let x = b.input(0)?;
-    draw(b, dtype_attr(b, "dtype")?.unwrap_or(x.dtype), &x.shape)
+    draw(b, b.dtype_attr("dtype")?.unwrap_or(x.dtype), &x.shape)
 }
 
 fn uniform(b: &mut Lowering, dtype: DType, shape: &[Dim]) -> Result<Outputs> {
@@ -81,7 +80,7 @@ fn multinomial(b: &mut Lowering) -> Result<Outputs> {
     let logits = b.input(0)?;
     let [batch, classes] = logits.dims("the input")?;
     let shape = [batch, b.positive_attr("sample_size", Some(1))?.into()];
-    let (dtype, noise) = (dtype_attr(b, "dtype")?.unwrap_or(DType::I32), Noise::new(b, &shape)?);
+    let (dtype, noise) = (b.dtype_attr("dtype")?.unwrap_or(DType::I32), Noise::new(b, &shape)?);
     let chances = softmax(b, DType::F32, &logits, 1);
     let so_far = b.scan(ReduceOp::Sum, &chances, 1, false, false);
     let passed = |i: &[Expr], r: &[Expr]| so_far.at([&i[0], &r[0]]).lt(noise.at(i, 0));

@@ -1,7 +1,6 @@
 //! RNN, GRU and LSTM. Both directions advance together, and a state is `[direction, batch, hidden]`.
 
-use super::fused::Activation;
-use super::matmul::widened;
+use super::activation::Activation;
 use super::prelude::*;
 use super::quantize::quantize_dynamically;
 
@@ -161,7 +160,7 @@ impl Layer {
     fn initial(&self, b: &mut Lowering, position: usize) -> Result<Val> {
         let wide = self.projected.dtype;
         let Some(given) = b.optional(position) else {
-            return Ok(b.fill(wide, &self.shape, Scalar::Int(0)));
+            return Ok(b.zeros(wide, &self.shape));
         };
         let given = self.laid_out(b, given)?;
         b.unify_shapes(&given.shape, &self.shape, "an initial state and the state's shape")?;

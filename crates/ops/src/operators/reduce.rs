@@ -1,6 +1,5 @@
 //! Reductions and running totals along axes.
 
-use super::matmul::widened;
 use super::prelude::*;
 
 pub(super) const DEFINITIONS: Definitions = &[

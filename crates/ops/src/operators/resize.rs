@@ -1,6 +1,5 @@
 //! Resize and Upsample, one axis at a time, through small tables of positions and weights.
 
-use super::matmul::widened;
 use super::prelude::*;
 use super::quantize::saturated;
 use crate::known::Known;
@@ -87,10 +86,7 @@ fn resize(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn stretches(b: &mut Lowering, x: &Val) -> Result<Vec<Stretch>> {
-    let axes = match b.attrs.ints("axes") {
-        Some(axes) => normalize_axes(axes, x.rank())?,
-        None => (0..x.rank()).collect(),
-    };
+    let axes = b.axes_attr(x.rank())?;
     let given = |position| b.optional(position).filter(|list| list.element_count() != 0);
     let (scales, sizes) = if is_early_form(b) { (given(1), None) } else { (given(2), given(3)) };
     let inputs: Vec<Dim> = axes.iter().map(|&axis| x.shape[axis].clone()).collect();

@@ -1,6 +1,6 @@
 //! Reading an image between its pixels.
 
-use super::matmul::widened;
+use super::indexing::reflected;
 use super::prelude::*;
 use super::window::Window;
 
@@ -8,8 +8,6 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::GridSample, grid_sample),
     (Op::MsGridSample, grid_sample),
     (Op::AffineGrid, affine_grid),
-    (Op::RoiAlign, roi_align),
-    (Op::MaxRoiPool, max_roi_pool),
     (Op::DeformConv, deform_conv),
 ];
 
@@ -19,7 +17,7 @@ const MAX_CORNERS: usize = 64;
 /// A pixel along one axis, and its weight.
 type Tap = (Expr, Expr);
 
-fn linear_taps(position: &Expr) -> Vec<Tap> {
+pub(super) fn linear_taps(position: &Expr) -> Vec<Tap> {
     let (low, fraction) = (position.floor().to_lane(Lane::Int), position - position.floor());
     vec![(low.clone(), Expr::from(1.0) - &fraction), (low + 1, fraction)]
 }
@@ -35,7 +33,7 @@ fn cubic_taps(position: &Expr) -> Vec<Tap> {
 }
 
 /// One weighted pixel of channel `plane` for each choice of a tap on every axis. Outside is zero.
-fn corners(x: &Val, plane: &[Expr], axes: &[Vec<Tap>]) -> Vec<Expr> {
+pub(super) fn corners(x: &Val, plane: &[Expr], axes: &[Vec<Tap>]) -> Vec<Expr> {
     let mut corners = vec![(plane.to_vec(), Expr::from(1.0), Expr::from(true))];
     for (taps, size) in axes.iter().zip(&x.shape[2..]) {
         let extend = |(at, weight, inside): &(Vec<Expr>, Expr, Expr), (index, share): &Tap| {
@@ -49,7 +47,7 @@ fn corners(x: &Val, plane: &[Expr], axes: &[Vec<Tap>]) -> Vec<Expr> {
     corners.into_iter().map(|(at, weight, inside)| inside.select(x.at(at) * weight, 0)).collect()
 }
 
-fn sum(terms: Vec<Expr>) -> Expr {
+pub(super) fn sum(terms: Vec<Expr>) -> Expr {
     terms.into_iter().reduce(|sum, term| sum + term).unwrap_or(0.into())
 }
 
@@ -60,14 +58,6 @@ fn require_few_corners(taps: usize, spatial_rank: usize) -> Result<()> {
     } else {
         Err(unsupported(format!("a sample mixes more than {MAX_CORNERS} pixels")))
     }
-}
-
-/// Mirrors a pixel into the image, about the outer pixels' centres if `aligned`, else their edges.
-fn reflected(index: Expr, size: &Dim, aligned: bool) -> Expr {
-    let period = if aligned { (size * 2 - 2).greatest(1) } else { size * 2 };
-    let mirror = &period - i64::from(!aligned);
-    let phase = index.lt(0).select(-&index - i64::from(!aligned), &index) % period;
-    phase.min(Expr::from(mirror) - &phase)
 }
 
 fn grid_sample(b: &mut Lowering) -> Result<Outputs> {
@@ -126,90 +116,6 @@ fn affine_grid(b: &mut Lowering) -> Result<Outputs> {
         })
     };
     Ok(b.map(theta.dtype, &[&sizes[..1], &sizes[2..], &[rank.into()]].concat(), body).into())
-}
-
-fn roi_align(b: &mut Lowering) -> Result<Outputs> {
-    let (x, boxes, images) = (b.input(0)?, b.input(1)?, b.input(2)?);
-    let ([_, channels, ..], [count, _]) = (x.dims::<4>("the input")?, boxes.dims("the regions")?);
-    let bins =
-        [b.positive_attr("output_height", Some(1))?, b.positive_attr("output_width", Some(1))?];
-    let default_mode = if b.opset < 16 { "output_half_pixel" } else { "half_pixel" };
-    let is_shifted = b.text_attr("coordinate_transformation_mode", default_mode) == "half_pixel";
-    let (scale, ratio) = (b.float_attr("spatial_scale", 1.0), b.int_attr("sampling_ratio", 0));
-    // Along one axis: where a region starts, the size of a bin, and the samples in a bin.
-    let geometry = |region: &Expr, axis: usize| {
-        let edge = |k: i64| {
-            boxes.at([region, &(k - axis as i64).into()]) * scale
-                - if is_shifted { 0.5 } else { 0.0 }
-        };
-        let length = if is_shifted { edge(3) - edge(1) } else { (edge(3) - edge(1)).max(1) };
-        let bin = length / bins[axis];
-        (edge(1), bin.clone(), if ratio > 0 { ratio.into() } else { bin.ceil().to_lane(Lane::Int) })
-    };
-    let mut most = [Dim::from(ratio), Dim::from(ratio)];
-    for axis in (0..2).filter(|_| ratio <= 0) {
-        let largest =
-            b.reduce(ReduceOp::Max, DType::I64, &[], std::slice::from_ref(&count), |_, r| {
-                geometry(&r[0], axis).2
-            });
-        let largest = b.apply(DType::I64, &largest, |largest| largest.max(1));
-        most[axis] = b.size(&largest)?;
-    }
-    let is_max = b.text_attr("mode", "avg") == "max";
-    let sample = |i: &[Expr], r: &[Expr]| {
-        let (mut taken, mut inside, mut share) =
-            (Expr::from(true), Expr::from(true), Expr::from(1));
-        let taps = [0, 1].map(|axis| {
-            let ((start, bin, samples), size) = (geometry(&i[0], axis), &x.shape[2 + axis]);
-            let position = start + &bin * &i[2 + axis] + (&r[axis] + 0.5) * &bin / &samples;
-            (taken, share) = (&taken & r[axis].lt(&samples), &share * &samples);
-            inside = &inside & position.ge(-1) & position.le(size);
-            linear_taps(&position.clamp(0, size - 1))
-        });
-        let terms = corners(&x, &[images.at([&i[0]]), i[1].clone()], &taps);
-        match terms.iter().cloned().reduce(|a, b| a.max(b)).filter(|_| is_max) {
-            Some(largest) => {
-                taken.select(inside.select(largest, 0), share.gt(0).select(f32::MIN, 0))
-            }
-            None => (taken & inside).select(sum(terms) / share, 0),
-        }
-    };
-    let (op, shape) = (
-        if is_max { ReduceOp::Max } else { ReduceOp::Sum },
-        [count, channels, bins[0].into(), bins[1].into()],
-    );
-    Ok(b.reduce(op, x.dtype, &shape, &most, sample).into())
-}
-
-fn max_roi_pool(b: &mut Lowering) -> Result<Outputs> {
-    let (x, boxes) = (b.input(0)?, b.input(1)?);
-    let ([_, channels, ..], [count, _]) = (x.dims::<4>("the input")?, boxes.dims("the regions")?);
-    let Some(&[rows @ (1..), columns @ (1..)]) = b.attrs.ints("pooled_shape") else {
-        return Err(invalid("'pooled_shape' must be two positive sizes"));
-    };
-    let scale = b.float_attr("spatial_scale", 1.0);
-    let body = |i: &[Expr], r: &[Expr]| {
-        let (mut covers, mut is_filled) = (Expr::from(true), Expr::from(true));
-        for (axis, bins) in [rows, columns].into_iter().enumerate() {
-            let edge =
-                |k: i64| (boxes.at([&i[0], &(k - axis as i64).into()]) * scale + 0.5).floor();
-            let bin = (edge(4) - edge(2) + 1).max(1) / bins;
-            let start = ((&bin * &i[2 + axis]).floor() + edge(2)).max(0);
-            let end = ((&bin * (&i[2 + axis] + 1)).ceil() + edge(2)).min(&x.shape[2 + axis]);
-            (covers, is_filled) =
-                (covers & start.le(&r[axis]) & end.gt(&r[axis]), is_filled & start.lt(end));
-        }
-        let pixel = x.at([&boxes.at([&i[0], &0.into()]), &i[1], &r[0], &r[1]]);
-        covers.select(pixel, is_filled.select(f32::MIN, 0))
-    };
-    Ok(b.reduce(
-        ReduceOp::Max,
-        x.dtype,
-        &[count, channels, rows.into(), columns.into()],
-        &x.shape[2..],
-        body,
-    )
-    .into())
 }
 
 fn deform_conv(b: &mut Lowering) -> Result<Outputs> {

@@ -3,12 +3,8 @@
 use super::indexing::{nonzero_positions, take};
 use super::prelude::*;
 
-pub(super) const DEFINITIONS: Definitions = &[
-    (Op::TopK, top_k),
-    (Op::Compress, compress),
-    (Op::Unique, unique),
-    (Op::NonMaxSuppression, non_max_suppression),
-];
+pub(super) const DEFINITIONS: Definitions =
+    &[(Op::TopK, top_k), (Op::Compress, compress), (Op::Unique, unique)];
 
 fn top_k(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
@@ -82,63 +78,4 @@ fn unique(b: &mut Lowering) -> Result<Outputs> {
         inverse = take(b, &places, 0, &inverse);
     }
     Ok([take(b, &x, axis, &firsts), firsts, inverse, counts].into())
-}
-
-/// The intersection over union of two boxes of one image; 0 if either is empty.
-fn overlap(boxes: &Val, image: &Expr, pair: [Expr; 2], is_centered: bool) -> Expr {
-    let span = |which: &Expr, axis: i64| {
-        let [a, b] = [axis, axis + 2].map(|k| boxes.at([image, which, &k.into()]));
-        if is_centered { (&a - &b / 2, &a + &b / 2) } else { (a.min(&b), a.max(&b)) }
-    };
-    let (mut areas, mut shared) = ([Expr::from(1), Expr::from(1)], Expr::from(1));
-    for axis in 0..2 {
-        let [(low, high), (other_low, other_high)] = pair.each_ref().map(|which| span(which, axis));
-        areas = [&areas[0] * (&high - &low), &areas[1] * (&other_high - &other_low)];
-        shared = shared * (high.min(other_high) - low.max(other_low)).max(0);
-    }
-    shared.gt(0).select(&shared / (&areas[0] + &areas[1] - &shared), 0)
-}
-
-/// Each round keeps the best remaining box of every class, and drops the boxes that overlap it.
-fn non_max_suppression(b: &mut Lowering) -> Result<Outputs> {
-    let (boxes, scores) = (b.input(0)?, b.input(1)?);
-    let [images, classes, count] = scores.dims("the scores")?;
-    b.unify_shapes(&boxes.shape, &[images.clone(), count, 4.into()], "the boxes and the scores")?;
-    let setting = |position| b.optional(position).map(|setting| setting.item());
-    let (most_overlap, least_score) = (setting(3).unwrap_or(0.0.into()), setting(4));
-    let passes = |score: Expr| least_score.as_ref().map_or(true.into(), |least| score.gt(least));
-    let limit = b.optional(2).map(|limit| only(b.dims(&limit)?)).transpose()?.unwrap_or_default();
-
-    let order = b.sort(&scores, 2, true);
-    let passing =
-        b.reduce_axes(ReduceOp::Sum, DType::I64, &scores.shape, &[2], |i| passes(scores.at(i)));
-    let longest = b.reduce(ReduceOp::Max, DType::I64, &[], &passing.shape, |_, r| passing.at(r));
-    let longest = b.apply(DType::I64, &longest, |longest| longest.max(0));
-    let candidates = b.size(&longest)?;
-    let (shape, rounds) =
-        ([images, classes, candidates.clone()], limit.greatest(0).least(&candidates));
-    let kept = b.map(DType::Bool, &shape, |i| passes(scores.at_with(i, 2, order.at(i))));
-    let none_yet = b.fill(DType::I64, &passing.shape, Scalar::Int(-1));
-    let is_centered = b.attrs.flag("center_point_box", false);
-    let initial = [kept, none_yet];
-    let states = b.unroll(&rounds, &initial, |b, [kept, settled], _| {
-        let best = b.reduce_axes(ReduceOp::Min, DType::I64, &shape, &[2], |i| {
-            (kept.at(i) & i[2].gt(settled.at_broadcast(i))).select(&i[2], &candidates)
-        });
-        let kept = b.map(DType::Bool, &shape, |i| {
-            let pair = [order.at_with(i, 2, best.at_broadcast(i)), order.at(i)];
-            kept.at(i)
-                & (i[2].le(best.at_broadcast(i))
-                    | overlap(&boxes, &i[0], pair, is_centered).le(&most_overlap))
-        });
-        [kept, best]
-    })?;
-    let [kept, settled] = states.last().unwrap_or(&initial);
-    let chosen = b.map(DType::Bool, &shape, |i| kept.at(i) & i[2].le(settled.at_broadcast(i)));
-    let positions = nonzero_positions(b, &chosen)?;
-    Ok(b.map(DType::I64, &[positions.element_count(), 3.into()], |i| {
-        let at = unravel(positions.at([&i[0]]), &shape);
-        i[1].equals(0).select(&at[0], i[1].equals(1).select(&at[1], order.at(&at)))
-    })
-    .into())
 }

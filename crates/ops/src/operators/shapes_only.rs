@@ -1,6 +1,5 @@
 //! Operators whose shapes are known, but which cannot run.
 
-use super::elementwise::dtype_attr;
 use super::prelude::*;
 
 pub(super) const DEFINITIONS: Definitions = &[
@@ -33,7 +32,7 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::DequantizePacked, |b| {
         described(b, |b, _| {
             let shape = b.attrs.ints("shape").ok_or(OpError::MissingAttribute("shape"))?;
-            let dtype = dtype_attr(b, "output_dtype")?.unwrap_or(DType::F32);
+            let dtype = b.dtype_attr("output_dtype")?.unwrap_or(DType::F32);
             Ok(vec![(dtype, shape.iter().map(|&size| size.into()).collect())])
         })
     }),

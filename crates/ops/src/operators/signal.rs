@@ -2,8 +2,6 @@
 
 use std::f64::consts::TAU;
 
-use super::elementwise::dtype_attr;
-use super::matmul::widened;
 use super::prelude::*;
 
 pub(super) const DEFINITIONS: Definitions = &[
@@ -108,7 +106,7 @@ fn stft(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn output_type(b: &Lowering) -> Result<DType> {
-    Ok(dtype_attr(b, "output_datatype")?.unwrap_or(DType::F32))
+    Ok(b.dtype_attr("output_datatype")?.unwrap_or(DType::F32))
 }
 
 fn cosine_window(b: &mut Lowering, [level, first, second]: [f32; 3]) -> Result<Outputs> {

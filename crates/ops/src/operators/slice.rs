@@ -1,5 +1,6 @@
 //! Cutting, joining and padding.
 
+use super::indexing::reflected;
 use super::prelude::*;
 
 pub(super) const DEFINITIONS: Definitions =
@@ -15,14 +16,6 @@ fn concat(b: &mut Lowering) -> Result<Outputs> {
     Ok(b.concat(&parts, axis)?.into())
 }
 
-/// A list of possibly symbolic integers that older opsets give as an attribute.
-fn dims_attr_or_input(b: &mut Lowering, name: &str, position: usize) -> Result<Option<Vec<Dim>>> {
-    match b.optional(position) {
-        Some(list) => b.dims(&list).map(Some),
-        None => Ok(b.attrs.ints(name).map(|list| list.iter().map(|&n| n.into()).collect())),
-    }
-}
-
 /// The `axes` attribute or input, which defaults to the first `count`.
 fn leading_axes_or_given(
     b: &mut Lowering,
@@ -36,10 +29,10 @@ fn leading_axes_or_given(
 
 fn slice(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let starts = dims_attr_or_input(b, "starts", 1)?.ok_or(OpError::MissingInput(1))?;
-    let ends = dims_attr_or_input(b, "ends", 2)?.ok_or(OpError::MissingInput(2))?;
+    let starts = b.dims_attr_or_input("starts", 1)?.ok_or(OpError::MissingInput(1))?;
+    let ends = b.dims_attr_or_input("ends", 2)?.ok_or(OpError::MissingInput(2))?;
     let axes = leading_axes_or_given(b, 3, starts.len(), x.rank())?;
-    let steps = dims_attr_or_input(b, "steps", 4)?.unwrap_or_else(|| vec![Dim::ONE; starts.len()]);
+    let steps = b.dims_attr_or_input("steps", 4)?.unwrap_or_else(|| vec![Dim::ONE; starts.len()]);
     let lengths = [ends.len(), axes.len(), steps.len()];
     ensure!(lengths == [starts.len(); 3], "its starts, ends, axes and steps differ in length");
 
@@ -122,7 +115,7 @@ fn split(b: &mut Lowering) -> Result<Outputs> {
 
 fn pad(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let pads = dims_attr_or_input(b, "pads", 1)?.ok_or(OpError::MissingInput(1))?;
+    let pads = b.dims_attr_or_input("pads", 1)?.ok_or(OpError::MissingInput(1))?;
     let axes = leading_axes_or_given(b, 3, x.rank(), x.rank())?;
     ensure!(pads.len() == 2 * axes.len(), "it has {} pads for {} axes", pads.len(), axes.len());
     let mode = b.text_attr("mode", "constant");
@@ -142,7 +135,7 @@ fn pad(b: &mut Lowering) -> Result<Outputs> {
                 _ if pads[k].is_at_most(0) && pads[k + axes.len()].is_at_most(0) => index,
                 "edge" => index.clamp(0, size - 1),
                 "wrap" => (index % size + size) % size,
-                "reflect" => reflect(index, size),
+                "reflect" => reflected(index, size, true),
                 _ => {
                     inside = inside & index.within(size);
                     index
@@ -152,11 +145,4 @@ fn pad(b: &mut Lowering) -> Result<Outputs> {
         inside.select(x.at(source), filler)
     };
     Ok(b.map(x.dtype, &shape, body).into())
-}
-
-/// Mirrors an index into range, without repeating the edge.
-fn reflect(index: Expr, size: &Dim) -> Expr {
-    let period = (size * 2 - 2).greatest(1);
-    let phase = index.abs() % &period;
-    phase.min(Expr::from(period) - &phase)
 }

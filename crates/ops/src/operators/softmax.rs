@@ -1,6 +1,5 @@
 //! Softmax and its relatives.
 
-use super::matmul::widened;
 use super::prelude::*;
 use super::reduce::{keeping, position_of};
 

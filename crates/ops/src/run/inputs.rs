@@ -1,6 +1,6 @@
 //! Checking the inputs of a run, and making valid ones up.
 
-use tensorscope_graph::{DType, DeclaredDim, Graph, Op, Scalar, Tensor, ValueId};
+use tensorscope_graph::{DType, DeclaredDim, Graph, Op, Scalar, Tensor, ValueId, element_count};
 
 use super::RunError;
 use super::seed::Spread;
@@ -77,7 +77,7 @@ impl Maker<'_> {
         shape: &[u64],
     ) -> Result<Tensor, RunError> {
         let (uses, name) = (self.usage.of(id), self.graph.value(id).name.to_lowercase());
-        let count = shape.iter().fold(1u64, |count, &extent| count.saturating_mul(extent));
+        let count = element_count(shape);
         let bound = uses.iter().filter_map(|&each| index_bound(Some(self.typing), each)).min();
         let all = |value: u64| Spread { low: value as f64, high: value as f64 };
         let spread = match dtype {

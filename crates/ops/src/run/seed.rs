@@ -113,14 +113,10 @@ fn is_absent(constant: &Constant) -> bool {
 fn absent_weights(graph: &Graph) -> Vec<(ValueId, Constant)> {
     let initializer = |id| Some((id, graph.value(id).constant.clone()?));
     let mut weights: Vec<_> = graph.value_ids().filter_map(initializer).collect();
-    let mut bodies = vec![&graph.body];
-    while let Some(body) = bodies.pop() {
-        for node in &body.nodes {
-            bodies.extend(node.bodies());
-            for (_, attr) in node.attrs.iter() {
-                if let (Attr::Tensor(constant), Some(id)) = (attr, node.output(0)) {
-                    weights.push((id, constant.clone()));
-                }
+    for node in graph.nodes_through_calls() {
+        for (_, attr) in node.attrs.iter() {
+            if let (Attr::Tensor(constant), Some(id)) = (attr, node.output(0)) {
+                weights.push((id, constant.clone()));
             }
         }
     }

@@ -22,13 +22,9 @@ pub(super) struct Usage<'g> {
 impl<'g> Usage<'g> {
     pub fn new(graph: &'g Graph) -> Usage<'g> {
         let mut readers = FxHashMap::<_, SmallVec<_>>::default();
-        let mut bodies = vec![&graph.body];
-        while let Some(body) = bodies.pop() {
-            for node in &body.nodes {
-                bodies.extend(node.bodies());
-                for (position, id) in node.inputs.iter().enumerate() {
-                    id.iter().for_each(|&id| readers.entry(id).or_default().push((node, position)));
-                }
+        for node in graph.nodes_through_calls() {
+            for (position, id) in node.inputs.iter().enumerate() {
+                id.iter().for_each(|&id| readers.entry(id).or_default().push((node, position)));
             }
         }
         Usage { readers }

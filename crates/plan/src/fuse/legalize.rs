@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
+use tensorscope_graph::element_count;
 use tensorscope_prim::{
     Buffer, BufferId, Expr, ExprKind, Primitive, Program, ReduceOp, Source, Step,
 };
@@ -62,7 +63,7 @@ fn split_of(program: &Program, step: &Step) -> Option<(usize, u64)> {
         return None;
     };
     let output = &program.buffers[&step.output];
-    let length = extents.iter().fold(1u64, |length, &extent| length.saturating_mul(extent));
+    let length = element_count(extents);
     let has_spare_axis = output.shape.len() + extents.len() < tensorscope_graph::limits::MAX_RANK;
     if length < LONG_SUM || output.element_count() > FEW_OUTPUTS || !has_spare_axis {
         return None;

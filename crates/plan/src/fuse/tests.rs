@@ -72,7 +72,7 @@ fn fusion_saves_bytes_and_keeps_the_work_and_the_origins() {
         let mut origins: Vec<_> = plan.kernels.iter().flat_map(|k| k.origins.clone()).collect();
         origins.sort_unstable();
         origins.dedup();
-        let flops: u64 = plan.kernels.iter().filter_map(|k| k.work.flops().size()).sum();
+        let flops: u64 = plan.kernels.iter().map(|kernel| kernel.flops()).sum();
         ((flops, origins), plan.kernels.iter().map(|kernel| kernel.bytes).sum::<u64>())
     };
     let (fused, unfused) = (totals(&plan(transformer_block)), totals(&apart));

@@ -131,7 +131,7 @@ impl Terms {
         addends.sort_by_key(|(_, k)| std::cmp::Reverse(k.unsigned_abs()));
         let mut factor = c;
         for count in 1..=addends.len() {
-            factor = gcd(factor, addends[count - 1].1);
+            factor = num_integer::gcd(factor, addends[count - 1].1);
             let (high, low) = addends.split_at(count);
             let (least, most) = self.range_of_sum(low, offset.rem_euclid(factor))?;
             if factor > 1 && least >= 0 && most < factor {
@@ -186,10 +186,4 @@ impl Terms {
             None => self.intern(Node::Binary(op, a, b), Lane::Bool, None),
         }
     }
-}
-
-/// `a` is positive.
-fn gcd(a: i64, b: i64) -> i64 {
-    let rest = b.rem_euclid(a);
-    if rest == 0 { a } else { gcd(rest, a) }
 }

@@ -1,7 +1,7 @@
 //! GroupQueryAttention, whose cache may be longer than what each batch entry has filled.
 
 use super::rotary::Rotation;
-use super::{Attended, Heads, Mask, cut_heads, merge_heads, share, split_heads};
+use super::{Attended, Heads, Mask, cut_heads, merge_heads, split_heads};
 use crate::operators::normalize::{scale_and_shift, standardize};
 use crate::operators::prelude::*;
 

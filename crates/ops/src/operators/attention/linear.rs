@@ -1,8 +1,7 @@
 //! The stateful layers of linear-time sequence models.
 
-use super::{appended, share};
+use super::appended;
 use crate::operators::activation::swish;
-use crate::operators::matmul::widened;
 use crate::operators::prelude::*;
 
 /// The operands of LinearAttention, each as `[batch, time, head, size]`.
@@ -84,11 +83,10 @@ pub(super) fn linear_attention(b: &mut Lowering) -> Result<Outputs> {
         (layer.query.dims("the query")?, layer.value.shape[3].clone());
     let key_size = b.unify(&key_size, &layer.key.shape[3], "the sizes of a query and a key")?;
     let shape = [batch.clone(), states, key_size.clone(), value_size.clone()];
-    let past = b.optional(3).unwrap_or_else(|| b.fill(layer.query.dtype, &shape, Scalar::Int(0)));
+    let past = b.optional(3).unwrap_or_else(|| b.zeros(layer.query.dtype, &shape));
     b.unify_shapes(&past.shape, &shape, "the past state and the state's shape")?;
 
-    let nothing =
-        b.fill(DType::F32, &[batch.clone(), outputs.clone(), value_size.clone()], Scalar::Int(0));
+    let nothing = b.zeros(DType::F32, &[batch.clone(), outputs.clone(), value_size.clone()]);
     let initial = [b.cast(&past, DType::F32), nothing];
     let all = b.unroll(&steps, &initial, |b, [state, _], time| layer.step(b, state, &time))?;
     let read = b.stack_steps(&steps, &initial[1], all.iter().map(|[_, output]| output.clone()))?;
@@ -115,7 +113,7 @@ pub(super) fn causal_conv(b: &mut Lowering) -> Result<Outputs> {
         b.unify(&channels, &filters, "the input's channels and the weights' channels")?;
     let dilation = b.positive_attr("dilation", Some(1))?;
     let state_shape = [batch, channels, (&taps - 1) * dilation];
-    let past = b.optional(3).unwrap_or_else(|| b.fill(x.dtype, &state_shape, Scalar::Int(0)));
+    let past = b.optional(3).unwrap_or_else(|| b.zeros(x.dtype, &state_shape));
     b.unify_shapes(&past.shape, &state_shape, "the past state and the kernel's reach")?;
     let joined = appended(b, Some(past), x.clone())?;
     let sum = b.contract(widened(x.dtype), &x.shape, &[taps], |i, k| {

@@ -7,7 +7,8 @@ mod multi_head;
 mod rotary;
 mod standard;
 
-use super::matmul::widened;
+pub use standard::KEEPS_BLIND_ROWS;
+
 use super::prelude::*;
 use super::softmax::softmax;
 
@@ -97,16 +98,6 @@ impl Heads {
 fn capped(b: &Lowering, score: Expr) -> Expr {
     let cap = b.float_attr("softcap", 0.0);
     if cap > 0.0 { (score / cap).tanh() * cap } else { score }
-}
-
-/// The size of one of `parts` equal shares of `whole`, which counts `what`.
-fn share(whole: &Dim, parts: &Dim, what: &str) -> Result<Dim> {
-    let divides = whole
-        .fixed()
-        .zip(parts.fixed())
-        .is_none_or(|(whole, parts)| parts > 0 && whole % parts == 0);
-    ensure!(divides && *parts != 0, "{whole} {what} do not divide into {parts} equal parts");
-    Ok(whole.floor_div(parts))
 }
 
 /// `heads` runs of `size` columns of `[batch, position, column]`, from column `first`.

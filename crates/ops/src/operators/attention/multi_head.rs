@@ -1,7 +1,7 @@
 //! ONNX Runtime's Attention, QAttention and MultiHeadAttention.
 
-use super::{Attended, Heads, Mask, appended, cut_heads, merge_heads, share, split_heads};
-use crate::operators::matmul::{matmul, widened};
+use super::{Attended, Heads, Mask, appended, cut_heads, merge_heads, split_heads};
+use crate::operators::matmul::matmul;
 use crate::operators::prelude::*;
 use crate::operators::quantized_product::{integer_matmul, parameter, to_real};
 

@@ -1,6 +1,5 @@
 //! Rotary position embeddings.
 
-use super::share;
 use crate::operators::prelude::*;
 
 pub(super) struct Rotation {
