@@ -113,7 +113,7 @@ impl Tape {
         dtype: DType,
         shape: &[Dim],
     ) -> Val {
-        let shape: Rc<[Dim]> = shape.iter().map(|dim| self.bounded(dim)).collect();
+        let shape: Rc<[Dim]> = shape.iter().map(|dim| self.bounded(dim, &primitive)).collect();
         let val = self.add(dtype, shape, Source::Computed);
         if self.tally.fault.is_none() {
             self.tally.fault = self.record(node, primitive, &val).err();
@@ -121,8 +121,11 @@ impl Tape {
         val
     }
 
-    fn bounded(&mut self, dim: &Dim) -> Dim {
-        if dim.complexity() > MAX_SIZE_COMPLEXITY {
+    fn bounded(&mut self, dim: &Dim, primitive: &Primitive<Dim>) -> Dim {
+        // Where the operands' sizes are formulas, an invalid one grew too long to write down.
+        let is_symbolic = |&read: &BufferId| self.slot(read).val.fixed_shape().is_none();
+        let is_lost = !dim.is_valid() && primitive.reads().iter().any(is_symbolic);
+        if is_lost || dim.complexity() > MAX_SIZE_COMPLEXITY {
             self.fresh(SymbolKind::Size)
         } else {
             dim.clone()

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod division;
+mod parse;
 mod poly;
 mod text;
 

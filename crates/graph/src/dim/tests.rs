@@ -19,6 +19,13 @@ fn division_cancels_common_factors() {
 }
 
 #[test]
+fn a_single_slash_divides_exactly() {
+    assert_eq!(dim("floor(h/2 - 1/2) + 1"), dim("(h + 1) // 2"));
+    assert_eq!(dim("floor(floor(h/2 - 1/2)/2) + 1"), dim("(h + 3) // 4"));
+    assert_ne!(dim("h/2*2"), dim("h//2*2"));
+}
+
+#[test]
 fn overflow_is_invalid_and_stays_so() {
     let huge = Dim::from(i64::MAX) * 2;
     assert!(!huge.is_valid());

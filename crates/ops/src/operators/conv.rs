@@ -134,8 +134,9 @@ fn transposed_window(b: &Lowering, input: &[Dim], kernel: &[Dim]) -> Result<Wind
             b.attrs.ints("output_padding").and_then(|list| list.get(axis)).copied().unwrap_or(0);
         let full = (&slide.input - 1) * slide.stride + slide.span() + extra;
         let target = requested.map(|shape| Dim::from(shape[axis]));
-        let target =
-            target.or_else(|| auto_pad.starts_with("SAME").then(|| &slide.input * slide.stride));
+        // Padding only crops, so a kernel shorter than the stride falls short of the same size.
+        let same = || full.least(&slide.input * slide.stride);
+        let target = target.or_else(|| auto_pad.starts_with("SAME").then(same));
         if let Some(target) = &target {
             slide.share_padding((&full - target).greatest(0), auto_pad != "SAME_UPPER");
         }

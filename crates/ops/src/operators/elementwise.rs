@@ -57,8 +57,8 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::Mean, mean),
     (Op::Where, select),
     (Op::Clip, clip),
-    (Op::Cast, cast),
-    (Op::CastLike, cast_like),
+    (Op::Cast, |b| cast(b, b.dtype_attr("to")?.ok_or(OpError::MissingAttribute("to"))?)),
+    (Op::CastLike, |b| cast(b, b.input(1)?.dtype)),
 ];
 
 /// An operator that maps its one input through `body`, keeping the element type.
@@ -166,11 +166,20 @@ fn clip(b: &mut Lowering) -> Result<Outputs> {
     })
 }
 
-fn cast(b: &mut Lowering) -> Result<Outputs> {
-    let to = b.dtype_attr("to")?.ok_or(OpError::MissingAttribute("to"))?;
-    Ok(b.cast(&b.input(0)?, to).into())
+fn cast(b: &mut Lowering, to: DType) -> Result<Outputs> {
+    let x = b.input(0)?;
+    if x.dtype != to {
+        require_nearest_value(b, to)?;
+    }
+    Ok(b.cast(&x, to).into())
 }
 
-fn cast_like(b: &mut Lowering) -> Result<Outputs> {
-    Ok(b.cast(&b.input(0)?, b.input(1)?.dtype).into())
+/// A store to an 8-bit float gives the nearest finite value. The node may ask for something else.
+pub(super) fn require_nearest_value(b: &Lowering, to: DType) -> Result<()> {
+    let saturates = b.attrs.flag("saturate", true) || !to.is_float() || to.bits() != 8;
+    match (saturates, to) {
+        (false, _) => Err(unsupported(format!("{to} without saturation is not supported"))),
+        (_, DType::F8E8M0) => Err(unsupported(format!("rounding to {to} is not supported"))),
+        _ => Ok(()),
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::reduce::{keeping, mean_over};
-use super::window::{Window, kernel_attr};
+use super::window::Window;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::MaxPool, max_pool),
@@ -30,7 +30,7 @@ pub(super) const DEFINITIONS: Definitions = &[
 
 fn window_of(b: &Lowering, x: &Val) -> Result<Window> {
     x.require_rank_at_least(3, "the input")?;
-    Window::sliding(b, &x.shape[2..], &kernel_attr(b)?)
+    Window::pooling(b, &x.shape[2..])
 }
 
 fn pool(

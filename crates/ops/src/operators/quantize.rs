@@ -1,5 +1,6 @@
 //! Converting between real values and quantized ones.
 
+use super::elementwise::require_nearest_value;
 use super::indexing::wrap_index;
 use super::prelude::*;
 use super::reduce::keeping;
@@ -92,9 +93,7 @@ fn quantize_linear(b: &mut Lowering) -> Result<Outputs> {
     let (x, scale, zero) = (b.input(0)?, b.input(1)?, b.optional(2));
     let dtype = zero.as_ref().map(|zero| zero.dtype).or(b.dtype_attr("output_dtype")?);
     let dtype = dtype.unwrap_or(DType::U8);
-    if dtype.is_float() && dtype.bits() == 8 && !b.attrs.flag("saturate", true) {
-        b.cannot_run("quantizing without saturation")?;
-    }
+    require_nearest_value(b, dtype)?;
     let precision = b.dtype_attr("precision")?.unwrap_or(DType::F32);
     let spread = Granularity::read(b, &x, &scale)?;
     let body = |i: &[Expr]| {

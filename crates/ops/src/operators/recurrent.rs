@@ -146,7 +146,13 @@ impl Layer {
             outputs[0] = Some(if self.batch_first { b.transpose(&y, &[2, 0, 1, 3])? } else { y });
         }
         for last in states.last().unwrap_or(&initial) {
-            let last = b.cast(last, self.dtype);
+            // A sequence of length 0 ends in zeros, whatever its initial state.
+            let last = match self.lengths {
+                Some(_) => b.map(self.dtype, &self.shape, |i| {
+                    self.is_active(i, &0.into()).select(last.at(i), 0)
+                }),
+                None => b.cast(last, self.dtype),
+            };
             outputs.push(Some(self.laid_out(b, last)?));
         }
         Ok(outputs.into_iter().collect())

@@ -26,7 +26,7 @@ pub(super) fn keeping(b: &mut Lowering, op: ReduceOp, x: &Val, axes: &[usize]) -
     b.reduce_axes(op, x.dtype, &x.shape, axes, |i| x.at(i))
 }
 
-/// The mean of `body` over `axes` of `shape`, which keep extent 1.
+/// The mean of `body` over `axes` of `shape`, which keep extent 1. That of nothing is 0.
 pub(super) fn mean_over(
     b: &mut Lowering,
     dtype: DType,
@@ -36,7 +36,7 @@ pub(super) fn mean_over(
 ) -> Val {
     let sum = b.reduce_axes(ReduceOp::Sum, widened(dtype), shape, axes, body);
     let count = Dim::product(axes.iter().filter_map(|&axis| shape.get(axis)));
-    b.apply(dtype, &sum, |sum| sum / count)
+    b.apply(dtype, &sum, |sum| sum / count.greatest(1))
 }
 
 /// Reads the axes, and applies `keepdims` to what `reduce` gives.

@@ -6,6 +6,9 @@ use super::prelude::*;
 pub(super) const DEFINITIONS: Definitions =
     &[(Op::Slice, slice), (Op::Split, split), (Op::Concat, concat), (Op::Pad, pad)];
 
+/// Exporters write "to the end" as the largest integer of either width.
+const FAR: i64 = i32::MAX as i64;
+
 fn concat(b: &mut Lowering) -> Result<Outputs> {
     let mut parts = b.inputs()?;
     // Exporters start a growing list from an empty vector, whatever the rank of the rest.
@@ -52,7 +55,10 @@ fn slice(b: &mut Lowering) -> Result<Outputs> {
 
 /// The first index and the length; `None` where the sign of a bound is not known.
 fn sliced_range(start: &Dim, end: &Dim, step: i64, size: &Dim) -> Option<(Dim, Dim)> {
-    let (start, end) = (from_front(start, size)?, from_front(end, size)?);
+    // ONNX Runtime takes "to the end" as the front when it steps backwards.
+    let to_front = step < 0 && (*end == FAR || *end == i64::MAX);
+    let end = if to_front { Dim::from(-1) } else { from_front(end, size)? };
+    let start = from_front(start, size)?;
     let (first, span) = if step > 0 {
         let first = start.greatest(0).least(size);
         (first.clone(), end.greatest(0).least(size) - first)
@@ -64,8 +70,6 @@ fn sliced_range(start: &Dim, end: &Dim, step: i64, size: &Dim) -> Option<(Dim, D
 }
 
 fn from_front(bound: &Dim, size: &Dim) -> Option<Dim> {
-    // Exporters write "to the end" as the largest integer of either width.
-    const FAR: i64 = i32::MAX as i64;
     let is_negative = match bound.fixed() {
         Some(FAR..) if size.fixed().is_none() => return Some(size.clone()),
         Some(value) if value <= -FAR && size.fixed().is_none() => return Some(Dim::from(-1)),
@@ -130,8 +134,11 @@ fn pad(b: &mut Lowering) -> Result<Outputs> {
     let body = |i: &[Expr]| {
         let (mut source, mut inside) = (i.to_vec(), Expr::from(true));
         for (k, &axis) in axes.iter().enumerate() {
-            let (index, size) = (&i[axis] - &pads[k], &x.shape[axis]);
-            source[axis] = match mode {
+            // A negative pad crops first, and the padding is taken from what is left.
+            let [cut, cut_after] = [k, k + axes.len()].map(|side| (-&pads[side]).greatest(0));
+            let (index, size) =
+                (&i[axis] - (&pads[k] + &cut), &(&x.shape[axis] - &cut - cut_after));
+            let kept = match mode {
                 _ if pads[k].is_at_most(0) && pads[k + axes.len()].is_at_most(0) => index,
                 "edge" => index.clamp(0, size - 1),
                 "wrap" => (index % size + size) % size,
@@ -141,6 +148,7 @@ fn pad(b: &mut Lowering) -> Result<Outputs> {
                     index
                 }
             };
+            source[axis] = kept + cut;
         }
         inside.select(x.at(source), filler)
     };

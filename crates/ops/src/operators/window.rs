@@ -66,8 +66,19 @@ impl Window {
         Ok(Window((0..rank).map(slide).collect()))
     }
 
-    /// The window of a convolution or a pooling, with `auto_pad` and `ceil_mode` applied.
+    /// The window of a convolution.
     pub fn sliding(b: &Lowering, input: &[Dim], kernel: &[Dim]) -> Result<Window> {
+        Window::fitted(b, input, kernel, false)
+    }
+
+    /// The window of a pooling. One that is too wide by less than its stride still takes what
+    /// there is, as in ONNX Runtime and in ONNX's shape inference.
+    pub fn pooling(b: &Lowering, input: &[Dim]) -> Result<Window> {
+        Window::fitted(b, input, &kernel_attr(b)?, true)
+    }
+
+    /// Applies `auto_pad` and `ceil_mode`.
+    fn fitted(b: &Lowering, input: &[Dim], kernel: &[Dim], may_overhang: bool) -> Result<Window> {
         let mut window = Window::from_attrs(b, input, kernel)?;
         let auto_pad = b.text_attr("auto_pad", "NOTSET");
         for slide in &mut window.0 {
@@ -82,7 +93,8 @@ impl Window {
             }
             let padded = &slide.input + &slide.pad_before + &slide.pad_after;
             let travel = &padded - slide.span();
-            slide.output = if b.attrs.flag("ceil_mode", false) {
+            let rounds_up = b.attrs.flag("ceil_mode", false) || may_overhang && travel.is_below(0);
+            slide.output = if rounds_up {
                 // The last window must still start before the trailing padding.
                 let last_start = (&slide.input + &slide.pad_before - 1).floor_div(slide.stride);
                 travel.ceil_div(slide.stride).least(last_start) + 1

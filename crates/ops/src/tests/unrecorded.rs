@@ -1,6 +1,6 @@
 //! Operators that a single node's recorded result cannot check.
 
-use tensorscope_graph::DType::{F32, I32, String as Text, U8};
+use tensorscope_graph::DType::{F8E4M3, F32, I32, String as Text, U8};
 use tensorscope_graph::{Attrs, GraphBuilder, Op, Tensor};
 
 use super::{floats, inferred, results};
@@ -65,6 +65,33 @@ fn operators_without_a_cpu_kernel_in_onnx_runtime_give_known_values() {
     let (scale, zero) = (floats(&[], &[0.5]), Tensor::vector(&[2u8]));
     let operands = [Tensor::vector(&[4u8, 8]), scale, zero.clone(), floats(&[], &[0.25]), zero];
     assert_eq!(single(Op::QLinearReduceMean, none().with("axes", vec![0]), &operands), [10.0]);
+}
+
+#[test]
+fn a_pooling_window_may_overhang_by_less_than_its_stride() {
+    let window = Attrs::default().with("kernel_shape", vec![4]).with("strides", vec![2]);
+    assert_eq!(single(Op::AveragePool, window, &[floats(&[1, 1, 3], &[1.0, 2.0, 6.0])]), [3.0]);
+}
+
+#[test]
+fn a_cast_that_does_not_saturate_is_refused_and_not_approximated() {
+    let opaque = |saturate: i64| {
+        let mut g = GraphBuilder::new(21);
+        let (x, to) = (g.scalar(F32, 1000.0), F8E4M3.onnx_code());
+        let y =
+            g.op_with(Op::Cast, &[x], Attrs::default().with("to", to).with("saturate", saturate));
+        inferred(&g.finish(&[y]), &[]).nodes.remove(0).opaque
+    };
+    assert_eq!(opaque(0).unwrap(), "float8_e4m3fn without saturation is not supported");
+    assert_eq!(opaque(1), None);
+}
+
+#[test]
+fn a_size_too_long_to_write_down_is_unknown_and_no_overflow() {
+    let mut g = GraphBuilder::new(17);
+    let (x, flat) = (g.input("x", F32, "a+b+c+d, e+f+g+h, i+j+k+l, m+n+o+p"), g.ints(&[-1]));
+    let y = g.op(Op::Reshape, &[x, flat]);
+    assert_eq!(inferred(&g.finish(&[y]), &[]).shape_text(y), "[?1]");
 }
 
 #[test]
