@@ -80,6 +80,7 @@ impl Typing {
             Ok(form) => form,
             Err(cause) => return Ok(Err(cause)),
         };
+        let counted = self.count_trips(graph, node, body, form.clone());
         let first_row = rows.len();
         self.loop_depth += 1;
         let settled = self.settle_carried(graph, node, body, &mut form, rows);
@@ -89,7 +90,7 @@ impl Typing {
         let (condition, _, scanned) = form.split_outputs(body);
         let holds = |id: Option<ValueId>| id.is_none_or(|id| self.truth(id) == Some(true));
         let runs_out = form.condition.is_none() || holds(node.input(1)) && holds(condition);
-        let trips = form.trips.clone().filter(|_| runs_out);
+        let trips = form.trips.clone().filter(|_| runs_out).or(counted);
         let trips = trips.unwrap_or_else(|| self.scope.tape.fresh(SymbolKind::Size));
         rows[first_row..].iter_mut().for_each(|row| row.repeat(&trips));
 
@@ -143,7 +144,7 @@ impl Typing {
         }
     }
 
-    fn truth(&self, id: ValueId) -> Option<bool> {
+    pub(super) fn truth(&self, id: ValueId) -> Option<bool> {
         Some(self.known(id)?.first()?.scalar()?.to_bool())
     }
 

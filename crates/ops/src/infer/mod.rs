@@ -2,6 +2,7 @@
 
 mod control;
 mod cost;
+mod trips;
 
 use std::rc::Rc;
 
@@ -36,6 +37,7 @@ pub struct Typing {
     pub(crate) bindings: Bindings,
     symbols: Vec<InputSymbol>,
     loop_depth: usize,
+    counting_fuel: usize,
 }
 
 impl Typing {
@@ -46,7 +48,13 @@ impl Typing {
         for id in graph.value_ids() {
             scope.operand(graph, id);
         }
-        Ok(Typing { scope, bindings: bindings.clone(), symbols, loop_depth: 0 })
+        Ok(Typing {
+            scope,
+            bindings: bindings.clone(),
+            symbols,
+            loop_depth: 0,
+            counting_fuel: trips::COUNTING_FUEL,
+        })
     }
 
     pub fn dtype(&self, id: ValueId) -> Option<DType> {

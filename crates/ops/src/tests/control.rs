@@ -62,6 +62,34 @@ fn a_loop_ends_when_its_data_says_so() {
 }
 
 #[test]
+fn a_loop_that_counts_up_to_a_size_has_a_known_cost() {
+    let mut g = GraphBuilder::new(17);
+    let (x, w) = (g.input("x", F32, "steps, 4"), g.weight(F32, &[4, 4]));
+    let (shape, zero, two) = (g.op(Op::Shape, &[x]), g.scalar(I64, 0.0), g.scalar(I64, 2.0));
+    let steps = g.op(Op::Gather, &[shape, zero]);
+    let (starts, most) = (g.op(Op::Less, &[zero, steps]), g.scalar(I64, 10.0));
+    let body = g.body(|g| {
+        let [.., time] =
+            [("i", I64), ("go", Bool), ("time", I64)].map(|(name, dtype)| g.input(name, dtype, ""));
+        let (row, next) = (g.op(Op::Gather, &[x, time]), g.op(Op::Add, &[time, two]));
+        vec![g.op(Op::Less, &[next, steps]), next, g.op(Op::MatMul, &[row, w])]
+    });
+    let operands = [Some(most), Some(starts), Some(zero)];
+    let outputs = g.node(Op::Loop, &operands, Attrs::default().with("body", body), 2);
+    let graph = g.finish(&outputs);
+    for (steps, trips) in [(0, 0), (7, 4), (100, 10)] {
+        let inference = inferred(&graph, &[("steps", steps)]);
+        assert_eq!(inference.shape_text(outputs[1]), format!("[{trips}, 4]"));
+        assert_eq!(inference.multiply_adds(), trips * 16);
+        assert_eq!(
+            inference.typing.literal(graph.body.nodes[3].bodies().next().unwrap().outputs[1]),
+            None
+        );
+    }
+    assert!(inferred(&graph, &[]).multiply_adds().depends_on_data());
+}
+
+#[test]
 fn a_loop_can_grow_a_sequence() {
     let mut g = GraphBuilder::new(17);
     let (x, empty) = (g.input("x", F32, "3, 2"), g.op(Op::SequenceEmpty, &[]));
