@@ -72,7 +72,7 @@ pub fn check(
     }
     let mut doubt = None;
     if !tables.is_empty() {
-        // A formula can outgrow its limits where the number that it stands for is small.
+        // A branch that the assumed sizes never take need not have valid shapes.
         let loaded = Loaded::new(subject, subject.bound).or_else(|cause| {
             doubt = Some(diagnostics::assumed_static(&given, &cause));
             Loaded::new(subject, subject.sized)
