@@ -76,12 +76,12 @@ fn joined(patch: &mut Patch, value: ValueRef, may_rotate: bool) -> Option<ValueI
             rotary.attrs.set("num_heads", heads);
         }));
     }
-    let split = value
-        .made_once_by(Op::Transpose)
-        .filter(|t| t.perm().is_some_and(|p| p == SWAP))?
-        .input(0)?;
-    let (source, shape) = (before_reshape(split)?, split.shape()?);
-    let flat = [shape[0].clone(), shape[1].clone(), Dim::from(heads) * width];
+    let (transpose, shape) = (value.made_once_by(Op::Transpose)?, value.shape()?);
+    // An axis of extent 1, such as a bound batch, may come from anywhere.
+    let perm = transpose.perm()?;
+    require(SWAP.iter().filter(|&&axis| shape[axis] != 1).map(|&axis| perm.get(axis)).is_sorted())?;
+    let source = before_reshape(transpose.input(0)?)?;
+    let flat = [shape[0].clone(), shape[2].clone(), Dim::from(heads) * width];
     patch.reshape_to(source.id, source.shape()?, &flat)
 }
 
