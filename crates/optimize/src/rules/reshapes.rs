@@ -93,25 +93,26 @@ fn split_into<'a>(coarse: &[Dim], mut fine: &'a [Dim]) -> Option<Vec<&'a [Dim]>>
         groups.push(&fine[..length]);
         fine = &fine[length..];
     }
-    Some(groups)
+    fine.is_empty().then_some(groups)
 }
 
 fn reshape_before_transpose(node: NodeRef) -> Outcome {
     let transposed = node.input(0)?;
     let transpose = transposed.made_once_by(Op::Transpose)?;
     let source = before_reshape(transpose.input(0).filter(|x| x.is_read_once())?)?;
-    let groups = split_into(transposed.shape()?, node.output(0)?.shape()?)?;
+    let (coarse, target) = (transposed.shape()?, node.output(0)?.shape()?);
+    // A batch of one that the reshape puts back stays in front, where other rules look for it.
+    let batch = usize::from(target.first() == Some(&Dim::ONE) && coarse.first() != target.first());
+    let groups = split_into(coarse, &target[batch..])?;
     let perm = transpose.perm()?;
-    let (mut fine, mut first_axis) = (Vec::new(), vec![0; perm.len()]);
+    let (mut fine, mut first_axis) = (target[..batch].to_vec(), vec![0; perm.len()]);
     for group in inverse(&perm) {
         first_axis[group] = fine.len();
         fine.extend_from_slice(groups.get(group)?);
     }
-    let fine_perm: Vec<_> = first_axis
-        .iter()
-        .zip(&groups)
-        .flat_map(|(&first, group)| first..first + group.len())
-        .collect();
+    let moved =
+        first_axis.iter().zip(&groups).flat_map(|(&first, group)| first..first + group.len());
+    let fine_perm: Vec<_> = (0..batch).chain(moved).collect();
     let mut patch = Patch::at(node);
     let reshaped = patch.reshape_to(source.id, source.shape()?, &fine)?;
     let result = patch.transpose(reshaped, &fine_perm);

@@ -77,3 +77,16 @@ fn only_a_known_branch_is_inlined() {
     assert_eq!(operators(&exported(&branching(true)).graph), ["Tanh"]);
     assert!(!fired(&exported(&branching(false)), "inline-branch"));
 }
+
+/// As PyTorch's exporter transposes the keys of an attention.
+#[test]
+fn a_batch_of_one_that_is_dropped_and_restored_stays_in_front() {
+    let given = graph(
+        17,
+        "x: 1,5,6; a = Reshape x [1,5,2,3]; b = Transpose a perm=[0,2,1,3]
+         c = Reshape b [2,5,3]; d = Transpose c perm=[0,2,1]; y = Reshape d [1,2,3,5]",
+    );
+    let result = exported(&given).graph;
+    assert_eq!(operators(&result), ["Reshape", "Transpose"]);
+    assert_eq!(result.body.nodes[1].attrs.ints("perm"), Some(&[0, 2, 3, 1][..]));
+}
