@@ -132,8 +132,10 @@ pub fn cost(graph: Staged) -> Vec<Tile> {
             .note(format!("{intensity} FLOP per byte")),
         Tile::new("Parameters", cost.parameters, Format::Ratio)
             .note(units::bytes(cost.parameter_bytes as f64)),
-        bounded("Peak live memory", cost.peak_live_bytes, Format::Bytes)
-            .note(format!("largest node {}", units::bytes(cost.peak_memory_bytes as f64))),
+        bounded("Peak live memory", cost.peak_live_bytes, Format::Bytes).note(format!(
+            "largest node {} with its weights",
+            units::bytes(cost.peak_memory_bytes as f64)
+        )),
         Tile::new("Bottlenecks", cost.bottleneck_nodes.len(), Format::Count)
             .note(format!("of {}", units::plural(cost.num_nodes, "node"))),
         bounded("Critical path", schedule.critical_path_flops, Format::Flops)
