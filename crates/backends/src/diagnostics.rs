@@ -6,13 +6,13 @@ use tensorscope_report::units::{bytes, percent, plural};
 use tensorscope_report::{BackendSummary, Diagnostic, Readiness, Refusal, Severity, record};
 
 use crate::BackendError;
-use crate::seen::Seen;
+use crate::indexed::IndexedGraph;
 
 /// The most kinds of missed fusion, or of refusal on one backend, that get a remark each.
 const MAX_GROUPS: usize = 12;
 
 pub(crate) fn at(
-    given: &Seen,
+    given: &IndexedGraph,
     node: Option<u32>,
     severity: Severity,
     code: &str,
@@ -24,7 +24,11 @@ pub(crate) fn at(
 }
 
 /// A backend that the user `chose` gets an error for each reason. Any other gets one warning.
-pub(crate) fn of(given: &Seen, summaries: &[BackendSummary], chose: bool) -> Vec<Diagnostic> {
+pub(crate) fn of(
+    given: &IndexedGraph,
+    summaries: &[BackendSummary],
+    chose: bool,
+) -> Vec<Diagnostic> {
     let mut remarks = Vec::new();
     for summary in summaries {
         let first = remarks.len();
@@ -61,7 +65,7 @@ fn fatal_first(summary: &BackendSummary) -> impl Iterator<Item = &Refusal> {
     with(true).chain(with(false))
 }
 
-fn refused(given: &Seen, refusal: &Refusal) -> Diagnostic {
+fn refused(given: &IndexedGraph, refusal: &Refusal) -> Diagnostic {
     let Refusal { op, reason, nodes, .. } = refusal;
     let outcome = if refusal.fatal { "cannot run" } else { "falls back to the CPU" };
     let message = format!("{op} ({}) {outcome}: {reason}", plural(nodes.len() as u64, "node"));
@@ -70,7 +74,7 @@ fn refused(given: &Seen, refusal: &Refusal) -> Diagnostic {
     remark
 }
 
-fn overview(given: &Seen, summary: &BackendSummary) -> Option<Diagnostic> {
+fn overview(given: &IndexedGraph, summary: &BackendSummary) -> Option<Diagnostic> {
     let mut remark = refused(given, fatal_first(summary).next()?);
     remark.severity = Severity::Warning;
     if summary.refusals.len() > 1 {
@@ -91,7 +95,7 @@ fn overview(given: &Seen, summary: &BackendSummary) -> Option<Diagnostic> {
 }
 
 /// Says that the tables were applied at the assumed sizes, as if those were bound.
-pub(crate) fn assumed_static(given: &Seen, cause: &BackendError) -> Diagnostic {
+pub(crate) fn assumed_static(given: &IndexedGraph, cause: &BackendError) -> Diagnostic {
     let message = format!(
         "the backend tables were applied as if the assumed sizes were bound, because the shapes \
          cannot be worked out without them: {cause}"
@@ -99,7 +103,7 @@ pub(crate) fn assumed_static(given: &Seen, cause: &BackendError) -> Diagnostic {
     at(given, None, Severity::Warning, "unchecked-constraint", message)
 }
 
-fn caveats(given: &Seen, summary: &BackendSummary) -> Option<Diagnostic> {
+fn caveats(given: &IndexedGraph, summary: &BackendSummary) -> Option<Diagnostic> {
     let Refusal { op, reason, nodes, .. } = summary.caveats.first()?;
     let count = plural(summary.caveats.len() as u64, "condition");
     let message = format!("{count} could not be checked, such as on {op}: {reason}");
@@ -114,7 +118,7 @@ struct MissedKind<'a> {
 }
 
 /// One for each pattern and reason across all backends, the costliest first.
-fn missed_fusions(given: &Seen, summaries: &[BackendSummary]) -> Vec<Diagnostic> {
+fn missed_fusions(given: &IndexedGraph, summaries: &[BackendSummary]) -> Vec<Diagnostic> {
     let mut kinds = BTreeMap::<(&str, &str), MissedKind>::new();
     for summary in summaries {
         for missed in &summary.missed {

@@ -7,12 +7,12 @@
 
 mod diagnostics;
 mod fusion;
+mod indexed;
 mod legality;
 mod numeric;
 mod own;
 mod placement;
 mod schema;
-mod seen;
 mod selection;
 mod summary;
 mod table;
@@ -26,7 +26,7 @@ use tensorscope_report::{BackendSummary, Diagnostic, OptimizationConfig, Setting
 pub use own::Compiled;
 pub use upgrade::upgrade_losses;
 
-use seen::Seen;
+use indexed::IndexedGraph;
 use selection::{Backend, select};
 
 #[derive(Debug, thiserror::Error)]
@@ -60,15 +60,16 @@ pub fn check(
     settings: &Settings,
 ) -> Result<(Vec<BackendSummary>, Vec<Diagnostic>), BackendError> {
     let backends = select(settings)?;
-    let given = Seen::new(subject.graph, &subject.inference.typing, subject.inference);
+    let given = IndexedGraph::new(subject.graph, &subject.inference.typing, subject.inference);
     let mut summaries = Vec::with_capacity(backends.len());
     let own: Vec<_> = backends.iter().filter(|backend| backend.table().is_none()).collect();
     let tables: Vec<_> = backends.iter().filter_map(Backend::table).collect();
     if !own.is_empty() {
         let Compiled { graph, inference, .. } = subject.compiled;
-        let seen = Seen::new(graph, &inference.typing, inference);
+        let indexed = IndexedGraph::new(graph, &inference.typing, inference);
         let on_gpu = own.iter().map(|backend| matches!(backend, Backend::WebGpu));
-        summaries.extend(on_gpu.map(|gpu| own::summarize(&given, &seen, &subject.compiled, gpu)));
+        summaries
+            .extend(on_gpu.map(|gpu| own::summarize(&given, &indexed, &subject.compiled, gpu)));
     }
     let mut doubt = None;
     if !tables.is_empty() {
@@ -77,9 +78,10 @@ pub fn check(
             doubt = Some(diagnostics::assumed_static(&given, &cause));
             Loaded::new(subject, subject.sized)
         })?;
-        let (seen, schemas) = (loaded.seen(), schema::Schemas::default());
-        summaries
-            .extend(tables.iter().map(|table| summary::of_table(table, &given, &seen, &schemas)));
+        let (indexed, schemas) = (loaded.indexed(), schema::Schemas::default());
+        summaries.extend(
+            tables.iter().map(|table| summary::of_table(table, &given, &indexed, &schemas)),
+        );
     }
     let mut remarks = diagnostics::of(&given, &summaries, !settings.backends.is_empty());
     remarks.extend(doubt);
@@ -105,7 +107,11 @@ impl Loaded {
         Ok(Loaded { graph, sized, bound })
     }
 
-    fn seen(&self) -> Seen<'_> {
-        Seen::new(&self.graph, &self.bound.as_ref().unwrap_or(&self.sized).typing, &self.sized)
+    fn indexed(&self) -> IndexedGraph<'_> {
+        IndexedGraph::new(
+            &self.graph,
+            &self.bound.as_ref().unwrap_or(&self.sized).typing,
+            &self.sized,
+        )
     }
 }

@@ -8,7 +8,7 @@ use tensorscope_report::units::plural;
 use tensorscope_report::{Diagnostic, Severity};
 
 use crate::diagnostics::at;
-use crate::seen::{Role, Seen};
+use crate::indexed::{IndexedGraph, Role};
 
 const FLOAT16_MAX: f64 = 65504.0;
 
@@ -77,12 +77,12 @@ impl Hazard {
 }
 
 /// One remark for each kind of hazard, at its first node.
-pub(crate) fn warnings(given: &Seen, on_webgpu: bool) -> Vec<Diagnostic> {
+pub(crate) fn warnings(given: &IndexedGraph, on_webgpu: bool) -> Vec<Diagnostic> {
     let mut found = BTreeMap::<Hazard, (u32, u64)>::new();
     let mut huge = FxHashSet::default();
-    for (index, seen) in given.nodes.iter().enumerate() {
-        let node = seen.node;
-        let is_tensor_work = on_webgpu && seen.role >= Role::FromShapes;
+    for (index, indexed) in given.nodes.iter().enumerate() {
+        let node = indexed.node;
+        let is_tensor_work = on_webgpu && indexed.role >= Role::FromShapes;
         let hazard = narrowing_cast(given, node, &mut huge)
             .or_else(|| non_finite(given, node))
             .or_else(|| float16_sum(given, node))
@@ -103,15 +103,15 @@ pub(crate) fn warnings(given: &Seen, on_webgpu: bool) -> Vec<Diagnostic> {
     found.into_iter().map(remark).collect()
 }
 
-fn holds(given: &Seen, id: Option<ValueId>, test: impl Fn(f64) -> bool) -> bool {
+fn holds(given: &IndexedGraph, id: Option<ValueId>, test: impl Fn(f64) -> bool) -> bool {
     id.and_then(|id| given.numbers(id)).is_some_and(|numbers| numbers.into_iter().any(test))
 }
 
-fn dtype(given: &Seen, id: Option<ValueId>) -> Option<DType> {
+fn dtype(given: &IndexedGraph, id: Option<ValueId>) -> Option<DType> {
     given.typing.dtype(id?)
 }
 
-fn non_finite(given: &Seen, node: &Node) -> Option<Hazard> {
+fn non_finite(given: &IndexedGraph, node: &Node) -> Option<Hazard> {
     dtype(given, node.output(0)).filter(|dtype| dtype.is_float())?;
     let any_input = |test: fn(f64) -> bool| node.inputs.iter().any(|&id| holds(given, id, test));
     let first = |test: fn(f64) -> bool| holds(given, node.input(0), test);
@@ -141,7 +141,11 @@ fn non_finite(given: &Seen, node: &Node) -> Option<Hazard> {
 }
 
 /// `huge` collects the tensors that a constant beyond float16's range flows into, as into a mask.
-fn narrowing_cast(given: &Seen, node: &Node, huge: &mut FxHashSet<ValueId>) -> Option<Hazard> {
+fn narrowing_cast(
+    given: &IndexedGraph,
+    node: &Node,
+    huge: &mut FxHashSet<ValueId>,
+) -> Option<Hazard> {
     use Op::*;
     let carriers = match node.op {
         Add | Sub | Mul | Where | Concat => node.inputs.len(),
@@ -164,7 +168,7 @@ fn narrowing_cast(given: &Seen, node: &Node, huge: &mut FxHashSet<ValueId>) -> O
     None
 }
 
-fn float16_sum(given: &Seen, node: &Node) -> Option<Hazard> {
+fn float16_sum(given: &IndexedGraph, node: &Node) -> Option<Hazard> {
     let output = node.output(0).filter(|&id| given.typing.dtype(id) == Some(DType::F16))?;
     let sums = |reader: &Node| matches!(reader.op, Op::ReduceMean | Op::ReduceSum);
     // A cast after the overflow comes too late.
@@ -185,7 +189,7 @@ fn float16_sum(given: &Seen, node: &Node) -> Option<Hazard> {
     }
 }
 
-fn wide_integers(given: &Seen, node: &Node) -> Option<Hazard> {
+fn wide_integers(given: &IndexedGraph, node: &Node) -> Option<Hazard> {
     // The other operands of these are shapes, axes and bounds, which never reach the GPU.
     let data =
         if matches!(node.op, Op::Slice | Op::Reshape | Op::Expand) { 1 } else { node.inputs.len() };

@@ -8,8 +8,8 @@ use tensorscope_ops::{Inference, is_defined};
 use tensorscope_prim::{Primitive, Program};
 use tensorscope_report::{BackendSummary, FusionCount, MissedFusion};
 
+use crate::indexed::{IndexedGraph, IndexedNode, Role};
 use crate::legality::{Objection, Verdict};
-use crate::seen::{Role, Seen, SeenNode};
 use crate::selection::{CPU, WEBGPU};
 use crate::summary::{keep_whole, of_verdicts};
 use crate::table::Type;
@@ -27,8 +27,8 @@ pub struct Compiled<'a> {
 }
 
 pub(crate) fn summarize(
-    given: &Seen,
-    seen: &Seen,
+    given: &IndexedGraph,
+    indexed: &IndexedGraph,
     compiled: &Compiled,
     on_gpu: bool,
 ) -> BackendSummary {
@@ -39,8 +39,9 @@ pub(crate) fn summarize(
         sequential.flat_map(|step| step.origins.iter().map(|&origin| (step.op, origin))).collect();
     let plain = Verdict::runs(None);
     let verdict =
-        |node| exception(seen, node, &sequential, on_gpu).unwrap_or_else(|| plain.clone());
-    let mut summary = of_verdicts(given, seen, &seen.nodes.iter().map(verdict).collect::<Vec<_>>());
+        |node| exception(indexed, node, &sequential, on_gpu).unwrap_or_else(|| plain.clone());
+    let mut summary =
+        of_verdicts(given, indexed, &indexed.nodes.iter().map(verdict).collect::<Vec<_>>());
     keep_whole(&mut summary);
     let (id, title) = match on_gpu {
         true => (WEBGPU, "Tensorscope's WebGPU kernels"),
@@ -61,8 +62,8 @@ pub(crate) fn summarize(
 
 /// `None` for a node that simply runs.
 fn exception(
-    seen: &Seen,
-    node: &SeenNode,
+    indexed: &IndexedGraph,
+    node: &IndexedNode,
     sequential: &FxHashSet<(Op, NodeId)>,
     on_gpu: bool,
 ) -> Option<Verdict> {
@@ -72,10 +73,10 @@ fn exception(
     };
     let caveat = |text: &str| Some(Verdict::runs([text.to_owned()]));
     let op = node.node.op;
-    let lacks_type = |id| seen.type_of(Some(id)) == Type::Unknown;
-    let lacks_rank = |id| seen.typing.shape(id).is_none() && !seen.typing.is_sequence(id);
+    let lacks_type = |id| indexed.type_of(Some(id)) == Type::Unknown;
+    let lacks_rank = |id| indexed.typing.shape(id).is_none() && !indexed.typing.is_sequence(id);
     let depends_on_data =
-        |id| seen.typing.shape(id).is_some_and(|shape| shape.iter().any(Dim::depends_on_data));
+        |id| indexed.typing.shape(id).is_some_and(|shape| shape.iter().any(Dim::depends_on_data));
     match (&node.cost.opaque, node.role) {
         (Some(_), _)
             if is_defined(op)

@@ -8,26 +8,26 @@ use tensorscope_graph::{ONNX_DOMAIN, Op};
 use tensorscope_report::{BackendSummary, Legality, OperatorSupport, Refusal, record};
 
 use crate::fusion;
+use crate::indexed::{IndexedGraph, Signature};
 use crate::legality::{Objection, Verdict, judge};
 use crate::placement::place;
 use crate::schema::Schemas;
-use crate::seen::{Seen, Signature};
 use crate::table::{Source, Table};
 
 pub(crate) fn of_table(
     table: &Table,
-    given: &Seen,
-    seen: &Seen,
+    given: &IndexedGraph,
+    indexed: &IndexedGraph,
     schemas: &Schemas,
 ) -> BackendSummary {
-    let verdicts = table.ops.is_some().then(|| judge(table, seen, schemas));
+    let verdicts = table.ops.is_some().then(|| judge(table, indexed, schemas));
     let mut summary =
-        verdicts.as_ref().map_or_else(BackendSummary::default, |v| of_verdicts(given, seen, v));
+        verdicts.as_ref().map_or_else(BackendSummary::default, |v| of_verdicts(given, indexed, v));
     if !table.fallback {
         keep_whole(&mut summary);
     }
     if let Some(fusions) = &table.fusions {
-        fusion::apply(fusions, seen, verdicts.as_deref(), &mut summary);
+        fusion::apply(fusions, indexed, verdicts.as_deref(), &mut summary);
     }
     summary.backend = table.backend.clone();
     summary.title = table.title.clone().unwrap_or_else(|| table.backend.clone());
@@ -61,11 +61,15 @@ struct Tally {
 }
 
 /// Fills in all that follows from legality.
-pub(crate) fn of_verdicts(given: &Seen, seen: &Seen, verdicts: &[Verdict]) -> BackendSummary {
-    let mut tallies = vec![Tally::default(); seen.signatures.len()];
+pub(crate) fn of_verdicts(
+    given: &IndexedGraph,
+    indexed: &IndexedGraph,
+    verdicts: &[Verdict],
+) -> BackendSummary {
+    let mut tallies = vec![Tally::default(); indexed.signatures.len()];
     let mut refused = FxHashMap::<(usize, &Objection), Vec<usize>>::default();
     let mut doubted = FxHashMap::<(usize, &String), Vec<usize>>::default();
-    for (index, (node, verdict)) in seen.nodes.iter().zip(verdicts).enumerate() {
+    for (index, (node, verdict)) in indexed.nodes.iter().zip(verdicts).enumerate() {
         let tally = &mut tallies[node.signature];
         tally.nodes += u64::from(!matches!(verdict, Verdict::Folded));
         match verdict {
@@ -85,7 +89,7 @@ pub(crate) fn of_verdicts(given: &Seen, seen: &Seen, verdicts: &[Verdict]) -> Ba
     }
     let mut kinds = BTreeMap::<String, Tally>::new();
     for (signature, tally) in
-        seen.signatures.iter().zip(tallies).filter(|(_, tally)| tally.nodes > 0)
+        indexed.signatures.iter().zip(tallies).filter(|(_, tally)| tally.nodes > 0)
     {
         let sum = kinds.entry(kind(signature)).or_default();
         sum.nodes += tally.nodes;
@@ -104,16 +108,16 @@ pub(crate) fn of_verdicts(given: &Seen, seen: &Seen, verdicts: &[Verdict]) -> Ba
         operators: kinds.iter().map(row).collect(),
         legality: Some(classify(given, kinds)),
         refusals: group(
-            seen,
+            indexed,
             refused.into_iter().map(|((s, objection), nodes)| (s, objection.clone(), nodes))
         ),
-        caveats: group(seen, doubted.into_iter().map(caveat)),
-        placement: Some(place(seen, verdicts)),
+        caveats: group(indexed, doubted.into_iter().map(caveat)),
+        placement: Some(place(indexed, verdicts)),
     })
 }
 
 /// `kinds` are those that the backend sees; the user's other kinds were rewritten away.
-fn classify(given: &Seen, mut kinds: BTreeMap<String, Tally>) -> Legality {
+fn classify(given: &IndexedGraph, mut kinds: BTreeMap<String, Tally>) -> Legality {
     for signature in &given.signatures {
         kinds.entry(kind(signature)).or_default();
     }
@@ -133,13 +137,16 @@ fn classify(given: &Seen, mut kinds: BTreeMap<String, Tally>) -> Legality {
     legality
 }
 
-fn group(seen: &Seen, parts: impl Iterator<Item = (usize, Objection, Vec<usize>)>) -> Vec<Refusal> {
+fn group(
+    indexed: &IndexedGraph,
+    parts: impl Iterator<Item = (usize, Objection, Vec<usize>)>,
+) -> Vec<Refusal> {
     let mut groups = BTreeMap::<(String, Objection), Vec<usize>>::new();
     for (signature, objection, nodes) in parts {
-        groups.entry((kind(&seen.signatures[signature]), objection)).or_default().extend(nodes);
+        groups.entry((kind(&indexed.signatures[signature]), objection)).or_default().extend(nodes);
     }
     let refusal = |((op, Objection { reason, fix, fatal }), nodes)| {
-        record!(Refusal { op, nodes: seen.origins::<Vec<usize>>(nodes), reason, fix, fatal })
+        record!(Refusal { op, nodes: indexed.origins::<Vec<usize>>(nodes), reason, fix, fatal })
     };
     let mut refusals: Vec<Refusal> = groups.into_iter().map(refusal).collect();
     refusals.sort_by_key(|refusal| Reverse(refusal.nodes.len()));

@@ -6,9 +6,9 @@ use tensorscope_graph::{Graph, ONNX_DOMAIN};
 use tensorscope_ops::Inference;
 use tensorscope_report::{Diagnostic, Severity, record};
 
+use crate::indexed::IndexedGraph;
 use crate::legality::lost_since;
 use crate::schema::Schemas;
-use crate::seen::Seen;
 use crate::selection::{ORT_CPU, built_in};
 
 const CONSEQUENCES: [(&str, &str); 2] = [
@@ -19,10 +19,12 @@ const CONSEQUENCES: [(&str, &str); 2] = [
 /// The kernels that `upgraded` would have had at opset `before`, and has no longer.
 pub fn upgrade_losses(upgraded: &Graph, inference: &Inference, before: u32) -> Vec<Diagnostic> {
     let Some(after) = upgraded.opset().filter(|&after| after > before) else { return Vec::new() };
-    let (seen, schemas) = (Seen::new(upgraded, &inference.typing, inference), Schemas::default());
+    let (indexed, schemas) =
+        (IndexedGraph::new(upgraded, &inference.typing, inference), Schemas::default());
     let warning = |(backend, consequence): (&str, &str)| {
         let table = built_in(backend)?;
-        let standard = seen.signatures.iter().filter(|signature| signature.domain == ONNX_DOMAIN);
+        let standard =
+            indexed.signatures.iter().filter(|signature| signature.domain == ONNX_DOMAIN);
         let lost: BTreeMap<&str, u32> = standard
             .filter_map(|it| Some((it.op, lost_since(table, &schemas, it, before)?)))
             .collect();

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use tensorscope_graph::{Dim, Op, ValueId};
 
-use crate::seen::{Role, Seen};
+use crate::indexed::{IndexedGraph, Role};
 use crate::table::Term;
 
 /// Steps of backtracking for one attempt.
@@ -20,7 +20,7 @@ pub(super) struct Group<'a> {
 }
 
 pub(super) struct Fused<'a> {
-    pub seen: &'a Seen<'a>,
+    pub indexed: &'a IndexedGraph<'a>,
     pub groups: Vec<Group<'a>>,
     pub group_of: Vec<Option<u32>>,
 }
@@ -53,7 +53,7 @@ impl<'a> Fused<'a> {
 
     /// `None` for a node that was folded, or fused into another.
     pub fn op(&self, index: usize) -> Option<&'a str> {
-        let node = &self.seen.nodes[index];
+        let node = &self.indexed.nodes[index];
         match self.group(index) {
             Some(group) => (group.members.first() == Some(&index)).then_some(group.result),
             None => (node.role >= Role::FromShapes).then(|| node.node.op_name()),
@@ -63,7 +63,7 @@ impl<'a> Fused<'a> {
     fn operand(&self, index: usize, position: usize) -> Option<ValueId> {
         match self.group(index) {
             Some(group) => group.input.filter(|_| position == 0),
-            None => self.seen.nodes[index].node.input(position),
+            None => self.indexed.nodes[index].node.input(position),
         }
     }
 
@@ -151,8 +151,8 @@ impl<'a> Fused<'a> {
     }
 
     fn local_producer(&self, value: ValueId, reader: usize) -> Option<usize> {
-        let nodes = &self.seen.nodes;
-        self.seen
+        let nodes = &self.indexed.nodes;
+        self.indexed
             .value(value)
             .producer
             .filter(|&producer| nodes[producer].scope == nodes[reader].scope)
@@ -165,8 +165,8 @@ impl<'a> Fused<'a> {
         reader: usize,
         found: &mut Match<'t>,
     ) -> bool {
-        let (seen, shape) = (self.seen, self.seen.typing.shape(value));
-        let is_constant = seen.value(value).role == Role::Constant;
+        let (indexed, shape) = (self.indexed, self.indexed.typing.shape(value));
+        let is_constant = indexed.value(value).role == Role::Constant;
         let is_scalar =
             || is_constant && shape.is_some_and(|shape| Dim::product(shape) == Dim::ONE);
         match term {
@@ -179,7 +179,7 @@ impl<'a> Fused<'a> {
             Term::Number(wanted) => {
                 let is_near = |number: &f64| (number - wanted).abs() <= wanted.abs() * 1e-3;
                 is_scalar()
-                    && seen.numbers(value).is_some_and(|numbers| numbers.iter().all(is_near))
+                    && indexed.numbers(value).is_some_and(|numbers| numbers.iter().all(is_near))
             }
             Term::Scalar => is_scalar(),
             Term::Weight(rank) => is_constant && shape.is_some_and(|shape| shape.len() == *rank),
@@ -188,7 +188,8 @@ impl<'a> Fused<'a> {
                 true
             }
             Term::Full => {
-                let result = seen.nodes[reader].node.output(0).and_then(|id| seen.typing.shape(id));
+                let result =
+                    indexed.nodes[reader].node.output(0).and_then(|id| indexed.typing.shape(id));
                 found.unbroadcast.push(value);
                 !is_constant && shape.is_some() && shape == result
             }
@@ -203,9 +204,10 @@ impl<'a> Fused<'a> {
     }
 
     fn swaps_last_axes(&self, index: usize) -> bool {
-        let node = self.seen.nodes[index].node;
+        let node = self.indexed.nodes[index].node;
         let rank =
-            node.input(0).and_then(|id| self.seen.typing.shape(id)).map_or(0, <[Dim]>::len) as i64;
+            node.input(0).and_then(|id| self.indexed.typing.shape(id)).map_or(0, <[Dim]>::len)
+                as i64;
         let swapped = (0..rank - 2).chain([rank - 1, rank - 2]);
         self.op(index) == Some(Op::Transpose.name())
             && node.attrs.ints("perm").map_or(rank == 2, |perm| perm.iter().copied().eq(swapped))

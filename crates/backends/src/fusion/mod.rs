@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::{Op, ValueId};
 use tensorscope_report::{BackendSummary, FusionCount, MissedFusion, record};
 
+use crate::indexed::{IndexedGraph, Role};
 use crate::legality::Verdict;
-use crate::seen::{Role, Seen};
 use crate::table::{Fusion, FusionRef, Pattern, Term, Type};
 use matcher::{Fused, Group, Match};
 
@@ -32,14 +32,14 @@ struct Fuser<'a> {
 /// Patterns apply in order, each to what the earlier ones left.
 pub(crate) fn apply(
     fusions: &[FusionRef],
-    seen: &Seen,
+    indexed: &IndexedGraph,
     verdicts: Option<&[Verdict]>,
     summary: &mut BackendSummary,
 ) {
-    let fused = Fused { seen, groups: Vec::new(), group_of: vec![None; seen.nodes.len()] };
+    let fused = Fused { indexed, groups: Vec::new(), group_of: vec![None; indexed.nodes.len()] };
     let mut fuser = Fuser { fused, verdicts, misses: BTreeMap::new() };
     let mut by_op = FxHashMap::<&str, Vec<usize>>::default();
-    for (index, node) in seen.nodes.iter().enumerate() {
+    for (index, node) in indexed.nodes.iter().enumerate() {
         by_op.entry(node.node.op_name()).or_default().push(index);
     }
     for fusion in fusions.iter().map(FusionRef::get) {
@@ -63,13 +63,12 @@ pub(crate) fn apply(
 impl<'a> Fuser<'a> {
     /// Gives the fused operator's name, if the fusion happens.
     fn attempt(&mut self, fusion: &'a Fusion, pattern: &Term, root: usize) -> Option<&'a str> {
-        let seen = self.fused.seen;
+        let indexed = self.fused.indexed;
         let found = self.fused.find(pattern, root)?;
-        let output = seen.nodes[root].node.output(0)?;
-        if fusion
-            .rank
-            .is_some_and(|rank| seen.typing.shape(output).is_none_or(|shape| shape.len() != rank))
-        {
+        let output = indexed.nodes[root].node.output(0)?;
+        if fusion.rank.is_some_and(|rank| {
+            indexed.typing.shape(output).is_none_or(|shape| shape.len() != rank)
+        }) {
             return None;
         }
         let members = self.members(&found);
@@ -114,8 +113,8 @@ impl<'a> Fuser<'a> {
         members: &[usize],
         output: ValueId,
     ) -> Option<String> {
-        let seen = self.fused.seen;
-        let name = |index: usize| seen.nodes[index].node.op_name();
+        let indexed = self.fused.indexed;
+        let name = |index: usize| indexed.nodes[index].node.op_name();
         if let Some(&refused) = members.iter().find(|&&member| self.is_refused(member)) {
             return Some(format!("the backend refuses the {}", name(refused)));
         }
@@ -126,19 +125,21 @@ impl<'a> Fuser<'a> {
         if let Some((member, other_use)) = shared {
             return Some(format!("the result of the {} is also {other_use}", name(member)));
         }
-        if found.constants.iter().any(|&id| seen.value(id).role != Role::Constant) {
+        if found.constants.iter().any(|&id| indexed.value(id).role != Role::Constant) {
             return Some("an operand that must be constant is not".to_owned());
         }
-        if let Some(&id) = found.unbroadcast.iter().find(|&&id| !seen.value(id).is_shape_traced) {
-            let fix = seen.fix_for_shape(id).map(|fix| format!("; {fix}")).unwrap_or_default();
+        if let Some(&id) = found.unbroadcast.iter().find(|&&id| !indexed.value(id).is_shape_traced)
+        {
+            let fix = indexed.fix_for_shape(id).map(|fix| format!("; {fix}")).unwrap_or_default();
             return Some(format!("the runtime cannot tell that two dynamic shapes are equal{fix}"));
         }
-        match (fusion.types, seen.type_of(Some(output))) {
+        match (fusion.types, indexed.type_of(Some(output))) {
             (Some(types), found @ Type::Tensor(dtype)) if !types.admits(found) => {
                 Some(format!("it applies to {types}, not to {dtype}"))
             }
             _ => {
-                let opset = fusion.min_opset.filter(|&least| seen.graph.opset() < Some(least))?;
+                let opset =
+                    fusion.min_opset.filter(|&least| indexed.graph.opset() < Some(least))?;
                 Some(format!("it needs opset {opset} or later"))
             }
         }
@@ -146,16 +147,16 @@ impl<'a> Fuser<'a> {
 
     /// What else needs an inner node's result.
     fn outside_use(&self, member: usize, members: &[usize]) -> Option<String> {
-        let seen = self.fused.seen;
-        seen.nodes[member].node.given_outputs().map(|id| seen.value(id)).find_map(|value| {
+        let indexed = self.fused.indexed;
+        indexed.nodes[member].node.given_outputs().map(|id| indexed.value(id)).find_map(|value| {
             if value.is_output {
                 return Some("an output of the graph".to_owned());
             }
             let mut readers = value.readers.iter().map(|&reader| reader as usize);
             let reader = readers.find(|reader| {
-                !members.contains(reader) && seen.nodes[*reader].role != Role::Constant
+                !members.contains(reader) && indexed.nodes[*reader].role != Role::Constant
             })?;
-            Some(match seen.nodes[reader].node {
+            Some(match indexed.nodes[reader].node {
                 node if node.op == Op::Shape => {
                     "read by a Shape, which binding the dimensions removes".to_owned()
                 }
@@ -166,16 +167,18 @@ impl<'a> Fuser<'a> {
 
     /// Each inner result is read again, and is written for that alone unless something else needs it.
     fn bytes_lost(&self, members: &[usize]) -> Option<u64> {
-        let seen = self.fused.seen;
+        let indexed = self.fused.indexed;
         let mut unfused = members.iter().skip(1).filter(|&&member| self.fused.op(member).is_some());
         unfused.try_fold(0u64, |sum, &member| {
             let passes = if self.outside_use(member, members).is_some() { 1 } else { 2 };
-            sum.checked_add(seen.bytes(seen.nodes[member].node.output(0)?)?.checked_mul(passes)?)
+            sum.checked_add(
+                indexed.bytes(indexed.nodes[member].node.output(0)?)?.checked_mul(passes)?,
+            )
         })
     }
 
     fn report(&self, summary: &mut BackendSummary) {
-        let Fused { seen, groups, group_of } = &self.fused;
+        let Fused { indexed, groups, group_of } = &self.fused;
         let mut counts = BTreeMap::<&str, u64>::new();
         for (number, group) in groups.iter().enumerate() {
             if group.members.first().is_some_and(|&root| group_of[root] == Some(number as u32)) {
@@ -195,7 +198,7 @@ impl<'a> Fuser<'a> {
         let missed = |miss: &Miss| {
             record!(MissedFusion {
                 pattern: miss.pattern.to_owned(),
-                nodes: seen.origins(miss.members.iter().copied()),
+                nodes: indexed.origins(miss.members.iter().copied()),
                 reason: miss.reason.clone(),
                 bytes: self.bytes_lost(&miss.members),
             })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tensorscope_graph::{Attr, Node};
 
-use crate::seen::Seen;
+use crate::indexed::IndexedGraph;
 use crate::table::{Constraint, Literal, Rule, Type};
 
 pub(super) enum Outcome {
@@ -40,7 +40,7 @@ fn attribute(node: &Node, defaults: &BTreeMap<String, Literal>, name: &str) -> V
 /// `None` if it holds. A constraint on an omitted operand does.
 pub(super) fn check(
     constraint: &Constraint,
-    seen: &Seen,
+    indexed: &IndexedGraph,
     node: &Node,
     defaults: &BTreeMap<String, Literal>,
 ) -> Option<Outcome> {
@@ -49,7 +49,7 @@ pub(super) fn check(
         return None;
     }
     match &constraint.rule {
-        Rule::RankIn { input, values } => match seen.typing.shape(node.input(*input)?) {
+        Rule::RankIn { input, values } => match indexed.typing.shape(node.input(*input)?) {
             Some(shape) if values.contains(&shape.len()) => None,
             Some(shape) => {
                 let (rank, allowed) = (shape.len(), either(values));
@@ -58,13 +58,13 @@ pub(super) fn check(
             None => unchecked(format!("input {input} must have rank {}", either(values))),
         },
         Rule::StaticShape { input } => {
-            let value = node.input(*input).filter(|&value| !seen.is_static(value))?;
-            broken(format!("input {input} has a dynamic shape"), seen.fix_for_shape(value))
+            let value = node.input(*input).filter(|&value| !indexed.is_static(value))?;
+            broken(format!("input {input} has a dynamic shape"), indexed.fix_for_shape(value))
         }
         Rule::ConstantInputs { inputs } => {
             let mut given = inputs.iter().filter_map(|&k| Some((k, node.input(k)?)));
-            let (input, value) = given.find(|&(_, value)| !seen.is_weight(value))?;
-            let fix = seen.fix_by_folding(value);
+            let (input, value) = given.find(|&(_, value)| !indexed.is_weight(value))?;
+            let fix = indexed.fix_by_folding(value);
             let fix = fix.or_else(|| Some("store it in the model as an initializer".into()));
             broken(format!("input {input} must be a constant"), fix)
         }
@@ -89,7 +89,7 @@ pub(super) fn check(
             let value = values_of(attr).into_iter().find(|value| values.contains(value))?;
             broken(format!("{attr} = {value} is not supported"), None)
         }
-        Rule::InputDtypeIn { input, values } => match seen.type_of(node.input(*input)) {
+        Rule::InputDtypeIn { input, values } => match indexed.type_of(node.input(*input)) {
             Type::Unknown => unchecked(format!("input {input} must be {values}")),
             found if values.admits(found) => None,
             _ => broken(
@@ -100,7 +100,7 @@ pub(super) fn check(
         Rule::InputValuesWithin { input, min, max } => {
             let (min, max) = (min.unwrap_or(f64::NEG_INFINITY), max.unwrap_or(f64::INFINITY));
             let rule = format!("the values of input {input} must lie in [{min}, {max}]");
-            match seen.numbers(node.input(*input)?) {
+            match indexed.numbers(node.input(*input)?) {
                 Some(numbers) if numbers.iter().all(|n| (min..=max).contains(n)) => None,
                 Some(_) => broken(rule, None),
                 None => unchecked(rule),

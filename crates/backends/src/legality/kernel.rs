@@ -3,8 +3,8 @@
 use tensorscope_graph::{DType, ONNX_DOMAIN, Op};
 
 use super::Objection;
+use crate::indexed::Signature;
 use crate::schema::{self, Schema};
-use crate::seen::Signature;
 use crate::table::{Entry, Kernel, Matching, Table, Type, TypeSet, Versions};
 
 /// A kernel that fits.

@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use tensorscope_graph::{DType, ONNX_DOMAIN, Op};
 
+use crate::indexed::{IndexedGraph, IndexedNode, Role, Signature};
 use crate::schema::{self, FunctionStep, Schema, Schemas};
-use crate::seen::{Role, Seen, SeenNode, Signature};
 use crate::selection::{ORT_CPU, built_in};
 use crate::table::{Entry, Matching, Table, Type};
 use constraints::Outcome;
@@ -59,12 +59,12 @@ impl Verdict {
     }
 }
 
-/// One verdict for each of `seen`'s nodes.
-pub(crate) fn judge(table: &Table, seen: &Seen, schemas: &Schemas) -> Vec<Verdict> {
-    let judge = Judge::new(table, schemas, seen.graph.opset());
+/// One verdict for each of `indexed`'s nodes.
+pub(crate) fn judge(table: &Table, indexed: &IndexedGraph, schemas: &Schemas) -> Vec<Verdict> {
+    let judge = Judge::new(table, schemas, indexed.graph.opset());
     let classes: Vec<Class> =
-        seen.signatures.iter().map(|signature| judge.class(signature, 0)).collect();
-    seen.nodes.iter().map(|node| judge.node(seen, node, &classes[node.signature])).collect()
+        indexed.signatures.iter().map(|signature| judge.class(signature, 0)).collect();
+    indexed.nodes.iter().map(|node| judge.node(indexed, node, &classes[node.signature])).collect()
 }
 
 /// The first opset after `before` at which the table stops running what it ran then, if it still
@@ -194,11 +194,11 @@ impl<'a> Judge<'a> {
         Verdict::Runs { expanded: true, caveats: caveat.into_iter().collect() }
     }
 
-    fn node(&self, seen: &Seen, node: &SeenNode, class: &Class<'a>) -> Verdict {
+    fn node(&self, indexed: &IndexedGraph, node: &IndexedNode, class: &Class<'a>) -> Verdict {
         if node.role == Role::Constant {
             return Verdict::Folded;
         }
-        let verdict = self.with_conditions(seen, node, class);
+        let verdict = self.with_conditions(indexed, node, class);
         let is_shape_arithmetic = node.role == Role::ShapeArithmetic && self.fallback.is_some();
         let Verdict::Refused(objection) = &verdict else {
             // Providers that run node by node leave shape arithmetic to the CPU on purpose.
@@ -207,12 +207,12 @@ impl<'a> Judge<'a> {
                 false => verdict,
             };
         };
-        let fatal = objection.fatal || self.fallback_refuses(seen, node, class);
+        let fatal = objection.fatal || self.fallback_refuses(indexed, node, class);
         if is_shape_arithmetic && !fatal {
             return Verdict::Host { reads_data: true };
         }
         let mut outputs = node.node.given_outputs().filter(|_| node.role == Role::FromShapes);
-        match outputs.find_map(|id| seen.fix_by_folding(id)) {
+        match outputs.find_map(|id| indexed.fix_by_folding(id)) {
             None if fatal == objection.fatal => verdict,
             fix => {
                 let Objection { reason, fix: own_fix, .. } = (**objection).clone();
@@ -221,24 +221,34 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn fallback_refuses(&self, seen: &Seen, node: &SeenNode, class: &Class<'a>) -> bool {
+    fn fallback_refuses(
+        &self,
+        indexed: &IndexedGraph,
+        node: &IndexedNode,
+        class: &Class<'a>,
+    ) -> bool {
         self.fallback.as_ref().is_none_or(|cpu| {
-            let on_cpu = || Box::new(cpu.class(&seen.signatures[node.signature], 0));
-            cpu.with_conditions(seen, node, class.on_fallback.get_or_init(on_cpu)).is_refused()
+            let on_cpu = || Box::new(cpu.class(&indexed.signatures[node.signature], 0));
+            cpu.with_conditions(indexed, node, class.on_fallback.get_or_init(on_cpu)).is_refused()
         })
     }
 
     /// Adds what depends on more than the signature: shapes, attributes and constant operands.
-    fn with_conditions(&self, seen: &Seen, node: &SeenNode, class: &Class) -> Verdict {
+    fn with_conditions(
+        &self,
+        indexed: &IndexedGraph,
+        node: &IndexedNode,
+        class: &Class,
+    ) -> Verdict {
         let Verdict::Runs { expanded, caveats } = &class.verdict else {
             return class.verdict.clone();
         };
         let none = Default::default();
         let defaults =
             schema::at(&class.history, node.node.opset).map_or(&none, |schema| &schema.defaults);
-        let of_table = shapes::check(&self.table.global_rules, seen, node.node);
+        let of_table = shapes::check(&self.table.global_rules, indexed, node.node);
         let of_operator = (class.entry.iter().flat_map(|entry| &entry.constraints))
-            .filter_map(|constraint| constraints::check(constraint, seen, node.node, defaults));
+            .filter_map(|constraint| constraints::check(constraint, indexed, node.node, defaults));
         let mut more = Vec::new();
         for outcome in of_table.into_iter().chain(of_operator) {
             match outcome {

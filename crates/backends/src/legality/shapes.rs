@@ -3,11 +3,11 @@
 use tensorscope_graph::{Dim, Node};
 
 use super::constraints::Outcome;
-use crate::seen::{Role, Seen};
+use crate::indexed::{IndexedGraph, Role};
 use crate::table::{GlobalRules, Strictness};
 
 /// The first rule that an input breaks, or else one that cannot be settled.
-pub(super) fn check(rules: &GlobalRules, seen: &Seen, node: &Node) -> Option<Outcome> {
+pub(super) fn check(rules: &GlobalRules, indexed: &IndexedGraph, node: &Node) -> Option<Outcome> {
     let has_rules = rules.shapes_known || rules.max_rank.is_some() || rules.static_shapes.is_some();
     if !has_rules && rules.empty_tensors.is_none() {
         return None;
@@ -15,7 +15,7 @@ pub(super) fn check(rules: &GlobalRules, seen: &Seen, node: &Node) -> Option<Out
     let mut caveat = None;
     for id in node.given_inputs() {
         let broken = |reason: &str, fix| Some(Outcome::Broken { reason: reason.to_owned(), fix });
-        let Some(shape) = seen.typing.shape(id) else {
+        let Some(shape) = indexed.typing.shape(id) else {
             if rules.shapes_known {
                 return broken("the shape of an input is not known", None);
             }
@@ -29,9 +29,9 @@ pub(super) fn check(rules: &GlobalRules, seen: &Seen, node: &Node) -> Option<Out
             );
         }
         match &rules.static_shapes {
-            _ if seen.is_static(id) => {}
+            _ if indexed.is_static(id) => {}
             Some(Strictness::Always(true)) => {
-                return broken("the backend needs static shapes", seen.fix_for_shape(id));
+                return broken("the backend needs static shapes", indexed.fix_for_shape(id));
             }
             Some(Strictness::Depends(when)) => {
                 caveat = Some(format!("a shape is dynamic; static shapes are needed {when}"));
@@ -39,7 +39,7 @@ pub(super) fn check(rules: &GlobalRules, seen: &Seen, node: &Node) -> Option<Out
             _ => {}
         }
         // An empty constant is how a model leaves out an operand such as Resize's `roi`.
-        let is_empty = shape.contains(&Dim::ZERO) && seen.value(id).role != Role::Constant;
+        let is_empty = shape.contains(&Dim::ZERO) && indexed.value(id).role != Role::Constant;
         if let Some(treatment) = rules.empty_tensors.as_ref().filter(|_| is_empty) {
             caveat = Some(format!("an empty input is {treatment}"));
         }

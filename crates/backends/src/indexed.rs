@@ -34,12 +34,12 @@ pub(crate) struct Signature<'a> {
     pub outputs: SmallVec<[Type; 6]>,
 }
 
-pub(crate) struct SeenNode<'a> {
+pub(crate) struct IndexedNode<'a> {
     pub node: &'a Node,
     pub cost: &'a NodeCost,
     pub flops: Option<u64>,
     pub role: Role,
-    /// A position in [`Seen::signatures`].
+    /// A position in [`IndexedGraph::signatures`].
     pub signature: usize,
     /// Which body it is in; 0 is the main graph.
     pub scope: u32,
@@ -48,7 +48,7 @@ pub(crate) struct SeenNode<'a> {
 }
 
 #[derive(Clone)]
-pub(crate) struct SeenValue {
+pub(crate) struct IndexedValue {
     pub producer: Option<usize>,
     pub readers: SmallVec<[u32; 2]>,
     /// Of the graph or of a subgraph.
@@ -58,25 +58,25 @@ pub(crate) struct SeenValue {
     pub role: Role,
 }
 
-pub(crate) struct Seen<'a> {
+pub(crate) struct IndexedGraph<'a> {
     pub graph: &'a Graph,
     /// What is known when the model loads.
     pub typing: &'a Typing,
     /// At the sizes that figures are counted at.
     sized: &'a Inference,
     /// In the order of [`Graph::all_nodes`].
-    pub nodes: Vec<SeenNode<'a>>,
+    pub nodes: Vec<IndexedNode<'a>>,
     pub signatures: Vec<Signature<'a>>,
-    values: Vec<SeenValue>,
+    values: Vec<IndexedValue>,
     /// The fix that makes every input static.
     bind_all: Option<String>,
 }
 
-impl<'a> Seen<'a> {
-    pub fn new(graph: &'a Graph, typing: &'a Typing, sized: &'a Inference) -> Seen<'a> {
+impl<'a> IndexedGraph<'a> {
+    pub fn new(graph: &'a Graph, typing: &'a Typing, sized: &'a Inference) -> IndexedGraph<'a> {
         let values = graph.values.iter().map(|value| {
             let role = if value.constant.is_some() { Role::Constant } else { Role::Data };
-            SeenValue {
+            IndexedValue {
                 producer: None,
                 readers: SmallVec::new(),
                 is_output: false,
@@ -85,7 +85,7 @@ impl<'a> Seen<'a> {
             }
         });
         let input_dims = graph.body.inputs.iter().filter_map(|&id| typing.shape(id)).flatten();
-        let mut seen = Seen {
+        let mut indexed = IndexedGraph {
             graph,
             typing,
             sized,
@@ -94,8 +94,8 @@ impl<'a> Seen<'a> {
             values: values.collect(),
             bind_all: bind(input_dims),
         };
-        seen.add_body(&graph.body, &mut FxHashMap::default());
-        seen
+        indexed.add_body(&graph.body, &mut FxHashMap::default());
+        indexed
     }
 
     fn add_body(&mut self, body: &'a Body, interned: &mut FxHashMap<Signature<'a>, usize>) {
@@ -120,7 +120,7 @@ impl<'a> Seen<'a> {
                 (value.producer, value.role) = (Some(index), role);
             }
             let flops = cost.work.flops().size();
-            self.nodes.push(SeenNode { node, cost, flops, role, signature, scope, captures });
+            self.nodes.push(IndexedNode { node, cost, flops, role, signature, scope, captures });
             if node.op != Op::Call {
                 node.bodies().for_each(|body| self.add_body(body, interned));
             }
@@ -161,7 +161,7 @@ impl<'a> Seen<'a> {
         }
     }
 
-    pub fn value(&self, id: ValueId) -> &SeenValue {
+    pub fn value(&self, id: ValueId) -> &IndexedValue {
         &self.values[id.index()]
     }
 
