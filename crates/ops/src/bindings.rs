@@ -1,7 +1,7 @@
 //! Giving sizes to the symbolic dimensions of a graph's inputs.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tensorscope_graph::{DType, DeclaredDim, Dim, Graph, Op, SymbolKind, Value, ValueId};
@@ -69,7 +69,7 @@ fn input_dim(input: &Value, axis: usize, declared: &DeclaredDim) -> Dim {
 
 impl Bindings {
     /// `None` if the input declares no rank and is given no shape.
-    pub(crate) fn input_shape(&self, input: &Value) -> Result<Option<Rc<[Dim]>>, GraphError> {
+    pub(crate) fn input_shape(&self, input: &Value) -> Result<Option<Arc<[Dim]>>, GraphError> {
         let declared = input.declared.dims.as_deref();
         let Some(given) = self.shapes.get(&input.name) else {
             let bind = |(axis, dim)| self.bind(dim, input_dim(input, axis, dim));

@@ -3,7 +3,7 @@
 //! This is what carries sizes through Shape, Gather, Concat and Reshape chains. It is written once
 //! for each primitive, so no operator needs a rule of its own.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tensorscope_graph::{DType, Dim, Scalar, is_literal_sized};
 use tensorscope_prim::{BinaryOp, BufferId, Expr, ExprKind, Lane, Primitive, UnaryOp};
@@ -107,7 +107,7 @@ pub(crate) fn evaluate(
     reads: &[BufferId],
     dtype: DType,
     shape: &[Dim],
-) -> Option<Rc<[Known]>> {
+) -> Option<Arc<[Known]>> {
     let count = Dim::product(shape).size().filter(|&count| is_literal_sized(dtype, count))?;
     let is_known = |&buffer: &BufferId| tape.slot(buffer).known.is_some();
     let ready = match primitive {

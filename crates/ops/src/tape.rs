@@ -1,7 +1,7 @@
 //! The record of every tensor that lowering has made, and of the primitives that write them.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tensorscope_graph::limits::MAX_RANK;
 use tensorscope_graph::{Constant, DType, Dim, Node, SymbolKind, Tensor, ValueId};
@@ -19,7 +19,7 @@ const MAX_STEPS: usize = 8_000_000;
 pub(crate) struct Slot {
     pub val: Val,
     pub source: Source,
-    pub known: Option<Rc<[Known]>>,
+    pub known: Option<Arc<[Known]>>,
     pub value: Option<ValueId>,
     /// The buffer that holds its elements: itself, unless it is a reshape made by the same node.
     pub storage: BufferId,
@@ -46,7 +46,7 @@ pub(crate) struct Tape {
     pub steps: Option<Vec<Step>>,
     pub tally: Tally,
     /// Values that the node asked for on its earlier attempts, in order.
-    pub answers: VecDeque<Rc<[Known]>>,
+    pub answers: VecDeque<Arc<[Known]>>,
     /// Pairs of sizes that the graph needs to be equal, where that is not evident.
     pub equalities: Vec<(Dim, Dim)>,
     fresh_symbols: u32,
@@ -78,7 +78,7 @@ impl Tape {
         Dim::symbol(kind, &format!("?{}", self.fresh_symbols))
     }
 
-    pub fn add(&mut self, dtype: DType, shape: Rc<[Dim]>, source: Source) -> Val {
+    pub fn add(&mut self, dtype: DType, shape: Arc<[Dim]>, source: Source) -> Val {
         let val = Val { id: BufferId(self.slots.len() as u32), dtype, shape };
         self.slots.push(Slot {
             val: val.clone(),
@@ -113,7 +113,7 @@ impl Tape {
         dtype: DType,
         shape: &[Dim],
     ) -> Val {
-        let shape: Rc<[Dim]> = shape.iter().map(|dim| self.bounded(dim, &primitive)).collect();
+        let shape: Arc<[Dim]> = shape.iter().map(|dim| self.bounded(dim, &primitive)).collect();
         let val = self.add(dtype, shape, Source::Computed);
         if self.tally.fault.is_none() {
             self.tally.fault = self.record(node, primitive, &val).err();
@@ -217,6 +217,6 @@ impl Tape {
     }
 }
 
-pub(crate) fn elements_of(tensor: &Tensor) -> Rc<[Known]> {
+pub(crate) fn elements_of(tensor: &Tensor) -> Arc<[Known]> {
     tensor.scalars().map(Known::Scalar).collect()
 }

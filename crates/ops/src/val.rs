@@ -1,6 +1,6 @@
 //! What a lowering reads and returns.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tensorscope_graph::{DType, Dim};
@@ -13,7 +13,7 @@ use crate::error::{Result, ensure, invalid};
 pub(crate) struct Val {
     pub id: BufferId,
     pub dtype: DType,
-    pub shape: Rc<[Dim]>,
+    pub shape: Arc<[Dim]>,
 }
 
 impl Val {
@@ -108,11 +108,11 @@ pub(crate) fn unravel(mut position: Expr, shape: &[Dim]) -> Vec<Expr> {
 #[derive(Clone, Debug)]
 pub(crate) enum Operand {
     Tensor(Val),
-    Sequence(Rc<[Val]>),
+    Sequence(Arc<[Val]>),
     /// At least its element type or its rank is unknown.
     Untyped {
         dtype: Option<DType>,
-        shape: Option<Rc<[Dim]>>,
+        shape: Option<Arc<[Dim]>>,
     },
 }
 
@@ -140,7 +140,7 @@ impl Operand {
         }
     }
 
-    pub fn shape(&self) -> Option<&Rc<[Dim]>> {
+    pub fn shape(&self) -> Option<&Arc<[Dim]>> {
         match self {
             Operand::Tensor(val) => Some(&val.shape),
             Operand::Sequence(_) => None,

@@ -1,7 +1,7 @@
 //! The scalar expression at the heart of a loop nest.
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::{DType, Dim, Scalar};
@@ -39,7 +39,7 @@ struct Inner {
 /// A shared, immutable expression. Operators accept numbers, [`Dim`]s and references, promote
 /// mixed lanes, and fold integer constants.
 #[derive(Clone, Debug)]
-pub struct Expr(Rc<Inner>);
+pub struct Expr(Arc<Inner>);
 
 impl Expr {
     fn new(kind: ExprKind, lane: Lane) -> Expr {
@@ -47,7 +47,7 @@ impl Expr {
             if let ExprKind::Axis(axis) = kind { 1u64.unbounded_shl(axis as u32) } else { 0 };
         let axes = kind.operands().fold(own_axis, |axes, operand| axes | operand.axes());
         let loads = matches!(kind, ExprKind::Load(..)) || kind.operands().any(Expr::has_load);
-        Expr(Rc::new(Inner { kind, lane, axes, loads }))
+        Expr(Arc::new(Inner { kind, lane, axes, loads }))
     }
 
     pub fn constant(value: Scalar, lane: Lane) -> Expr {
@@ -83,7 +83,7 @@ impl Expr {
 
     /// A key shared by clones, for visiting a shared subexpression once.
     pub fn identity(&self) -> usize {
-        Rc::as_ptr(&self.0) as usize
+        Arc::as_ptr(&self.0) as usize
     }
 
     pub fn as_constant(&self) -> Option<Scalar> {
@@ -172,7 +172,7 @@ impl Expr {
     /// Calls `visit` once for each distinct subexpression, operands first.
     pub fn visit(&self, visit: &mut impl FnMut(&Expr)) {
         fn walk(expr: &Expr, seen: &mut FxHashSet<usize>, visit: &mut impl FnMut(&Expr)) {
-            if Rc::strong_count(&expr.0) == 1 || seen.insert(expr.identity()) {
+            if Arc::strong_count(&expr.0) == 1 || seen.insert(expr.identity()) {
                 expr.kind().operands().for_each(|operand| walk(operand, seen, visit));
                 visit(expr);
             }

@@ -1,7 +1,7 @@
 //! The loop nests that every operator lowers onto.
 
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tensorscope_graph::Tensor;
@@ -14,9 +14,9 @@ pub struct BufferId(pub u32);
 
 /// A sequential algorithm with no parallel form. It fills its output, which starts as zeros.
 #[derive(Clone)]
-pub struct HostFn(pub Rc<FillOutput>);
+pub struct HostFn(pub Arc<FillOutput>);
 
-type FillOutput = dyn Fn(&[Tensor], &mut Tensor);
+type FillOutput = dyn Fn(&[Tensor], &mut Tensor) + Send + Sync;
 
 impl fmt::Debug for HostFn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,7 +3,7 @@
 mod segment;
 mod walk;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tensorscope_graph::{Graph, Node, Tensor, ValueId};
 use tensorscope_prim::{BufferId, Primitive, Program, Source};
@@ -35,7 +35,7 @@ pub struct Stepper<'g> {
     walker: Walker<'g>,
     wanted: Option<BufferId>,
     /// Values computed inside the current node. It is lowered afresh after each.
-    answers: Vec<Rc<[Known]>>,
+    answers: Vec<Arc<[Known]>>,
 }
 
 impl<'g> Stepper<'g> {

@@ -97,7 +97,7 @@ impl Typing {
         let mut results = form.carried.clone();
         for (&id, walk) in scanned.iter().zip(&form.stacked) {
             let slice = self.scope.operand(graph, id);
-            let stack = |shape: &std::rc::Rc<[Dim]>| {
+            let stack = |shape: &std::sync::Arc<[Dim]>| {
                 Some(
                     inserted(shape, normalize_axis(walk.axis, shape.len() + 1).ok()?, &trips)
                         .into(),

@@ -4,7 +4,7 @@ mod control;
 mod cost;
 mod trips;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tensorscope_graph::{Body, DType, Dim, Graph, Node, Op, SymbolKind, Tensor, ValueId};
 use tensorscope_prim::Source;
@@ -172,7 +172,7 @@ impl Typing {
         self.scope.bind(id, operand);
     }
 
-    fn operand_of(&mut self, dtype: Option<DType>, shape: Option<Rc<[Dim]>>) -> Operand {
+    fn operand_of(&mut self, dtype: Option<DType>, shape: Option<Arc<[Dim]>>) -> Operand {
         match (dtype, shape) {
             (Some(dtype), Some(shape)) => {
                 Operand::Tensor(self.scope.tape.add(dtype, shape, Source::Computed))

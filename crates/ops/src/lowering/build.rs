@@ -1,6 +1,6 @@
 //! Adding primitives. A closure receives one index expression for each axis.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tensorscope_graph::{Constant, DType, Dim, Scalar, Tensor};
 use tensorscope_prim::{Expr, HostFn, Lane, Primitive, ReduceOp, Source, Work};
@@ -243,10 +243,10 @@ impl Lowering<'_> {
         dtype: DType,
         shape: &[Dim],
         inputs: &[&Val],
-        run: impl Fn(&[Tensor], &mut Tensor) + 'static,
+        run: impl Fn(&[Tensor], &mut Tensor) + Send + Sync + 'static,
     ) -> Val {
         let inputs = inputs.iter().map(|input| input.id).collect();
-        self.push(Primitive::Host { inputs, run: HostFn(Rc::new(run)) }, dtype, shape)
+        self.push(Primitive::Host { inputs, run: HostFn(Arc::new(run)) }, dtype, shape)
     }
 
     /// A result that has a shape but no recipe. It reads all of the node's operands.

@@ -8,7 +8,7 @@ mod staged;
 pub(crate) use axes::{inserted, normalize_axes, normalize_axis, replaced, share, without};
 pub(crate) use build::{loop_axes, widened};
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tensorscope_graph::{Attrs, Dim, Node, Scalar, SymbolKind};
@@ -79,7 +79,7 @@ impl<'a> Lowering<'a> {
 
     /// The elements of a small operand. In a run all are known, because the stepper fetches them
     /// and lowers the node again.
-    pub fn elements(&mut self, val: &Val) -> Result<Rc<[Known]>> {
+    pub fn elements(&mut self, val: &Val) -> Result<Arc<[Known]>> {
         let known = self.tape.slot(val.id).known.clone();
         let count = val.element_count().size().filter(|&count| count <= MAX_LIST_LENGTH);
         let count =
