@@ -2,7 +2,7 @@
 
 use tensorscope_graph::Graph;
 use tensorscope_ops::{Bindings, Typing};
-use tensorscope_plan::{Capacity, Footprint, Replan, largest_dimensions};
+use tensorscope_plan::{Capacity, Footprint, SizeSolver};
 use tensorscope_report::Settings;
 
 use crate::planning::Planned;
@@ -24,13 +24,17 @@ pub(crate) fn footprint(
     let Some(symbolic) = symbolic.filter(|_| !footprint.memory.partial) else { return footprint };
 
     let bindings = sizes::unpinned(graph, bindings.clone());
-    let replan: Replan = &mut |bindings| {
-        let planned = Planned::new(graph, bindings, &settings.optimization).ok()?;
-        Some(planned.footprint(settings.pooling, capacity).memory)
-    };
-    // Each plan costs a large part of an analysis, so only a budget pays for them.
-    let replan = settings.memory_budget.is_some().then_some(replan);
-    footprint.memory.fit.largest =
-        largest_dimensions(graph, symbolic, &bindings, &footprint.memory, capacity, replan);
+    let solver = SizeSolver::new(graph, symbolic, &bindings, capacity);
+    for proposal in solver.propose(&footprint.memory) {
+        let answer = match solver.bindings_to_check(&proposal) {
+            Some(sizes) => {
+                let replanned = Planned::new(graph, &sizes, &settings.optimization).ok();
+                let check = replanned.map(|it| it.footprint(settings.pooling, capacity).memory);
+                solver.conclude(proposal, check.as_ref())
+            }
+            None => proposal.into_estimate(),
+        };
+        footprint.memory.fit.largest.push(answer);
+    }
     footprint
 }

@@ -73,14 +73,19 @@ pub struct PlanBuffer {
 impl PlanBuffer {
     /// One `vec4`.
     pub const ALIGNMENT: u64 = 16;
+    /// One element of an activation, whatever its type.
+    pub(crate) const WORD_BYTES: u64 = 4;
+
+    pub(crate) fn padded(bytes: u64) -> u64 {
+        bytes.checked_next_multiple_of(PlanBuffer::ALIGNMENT).unwrap_or(u64::MAX)
+    }
 
     pub(crate) fn new(buffer: &tensorscope_prim::Buffer, options: &FuseOptions) -> PlanBuffer {
         let dtype = buffer.dtype;
         let is_weight = matches!(buffer.source, Source::Constant(_));
         let unpacks = !dtype.is_float() || matches!(dtype, DType::F16 | DType::BF16);
         let element_bits = if is_weight && unpacks { dtype.bits().min(32) } else { 32 };
-        let bytes = packed_bytes(buffer.element_count(), element_bits);
-        let bytes = bytes.checked_next_multiple_of(PlanBuffer::ALIGNMENT).unwrap_or(u64::MAX);
+        let bytes = PlanBuffer::padded(packed_bytes(buffer.element_count(), element_bits));
         let is_split = is_weight && bytes > options.max_binding_bytes;
         PlanBuffer {
             dtype,

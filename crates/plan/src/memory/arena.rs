@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::conflicts::{Conflicts, greatest_first};
-use super::lifetimes::{Block, Event, Lifetimes};
+use super::lifetimes::Lifetimes;
+use super::blocks::{Block, Event, events};
 use super::pools::Pools;
 
 /// Placing again with the overhanging blocks first usually closes the gap within a few rounds.
@@ -21,7 +22,7 @@ impl Arena {
     pub fn new(lifetimes: &Lifetimes, conflicts: Option<&Conflicts>, pools: &Pools) -> Arena {
         let (blocks, bound) = (&lifetimes.blocks[..], lifetimes.peak_bytes());
         let mut best = Arena::of_pools(blocks, pools);
-        best.keep_smaller(Arena::as_allocated(lifetimes));
+        best.keep_smaller(Arena::as_allocated(blocks));
         let Some(conflicts) = conflicts else { return best };
         let mut order = greatest_first(blocks, |block| block.bytes);
         for _ in 0..REPAIR_ROUNDS {
@@ -58,15 +59,15 @@ impl Arena {
     }
 
     /// What a best-fit allocator would do as the graph runs.
-    fn as_allocated(lifetimes: &Lifetimes) -> Arena {
+    fn as_allocated(blocks: &[Block]) -> Arena {
         let (mut heap, mut offsets) = (Heap::default(), Vec::new());
-        for event in lifetimes.events() {
+        for event in events(blocks) {
             match event {
-                Event::Allocate(block) => offsets.push(heap.take(lifetimes.blocks[block].bytes)),
-                Event::Release(block) => heap.give(offsets[block], lifetimes.blocks[block].bytes),
+                Event::Allocate(block) => offsets.push(heap.take(blocks[block].bytes)),
+                Event::Release(block) => heap.give(offsets[block], blocks[block].bytes),
             }
         }
-        Arena::with_offsets(&lifetimes.blocks, offsets)
+        Arena::with_offsets(blocks, offsets)
     }
 
     /// Each block takes the lowest gap among the blocks placed before it.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use tensorscope_report::{PoolingPolicy, PoolingReport, record};
 
-use super::lifetimes::{Event, Lifetimes};
+use super::blocks::{Block, Event, events};
 
 /// What one block asks for.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub struct ShapePooling {
 
 /// `requests` has one entry for each block.
 pub fn pool_by_shape(
-    lifetimes: &Lifetimes,
+    blocks: &[Block],
     requests: &[Request],
     policy: PoolingPolicy,
 ) -> ShapePooling {
@@ -37,7 +37,7 @@ pub fn pool_by_shape(
     let mut shapes: Vec<(&[u64], u64)> = uses.iter().map(|(&shape, it)| (shape, it.0)).collect();
     shapes.sort_unstable_by_key(|&(shape, count)| (Reverse(count), Reverse(uses[shape].1), shape));
     let recommended = || shapes.iter().filter(|(shape, _)| is_pooled(shape));
-    let (hits, peak_bytes) = replay(lifetimes, requests, is_pooled);
+    let (hits, peak_bytes) = replay(blocks, requests, is_pooled);
     let share = |count: u64| count as f64 / requests.len().max(1) as f64;
     let report = record!(PoolingReport {
         total_shapes_accessed: shapes.len() as u64,
@@ -58,15 +58,15 @@ fn signature(shape: &[u64]) -> String {
 
 /// Gives the requests that find a free buffer, and the peak.
 fn replay(
-    lifetimes: &Lifetimes,
+    blocks: &[Block],
     requests: &[Request],
     is_pooled: impl Fn(&[u64]) -> bool,
 ) -> (u64, u64) {
     let mut free: FxHashMap<(&[u64], u64), u64> = FxHashMap::default();
     let (mut hits, mut held, mut peak) = (0, 0u128, 0);
-    for event in lifetimes.events() {
+    for event in events(blocks) {
         let (Event::Allocate(block) | Event::Release(block)) = event;
-        let (shape, bytes) = (requests[block].shape, lifetimes.blocks[block].bytes);
+        let (shape, bytes) = (requests[block].shape, blocks[block].bytes);
         let spare = is_pooled(shape).then(|| free.entry((shape, bytes)).or_default());
         match (event, spare) {
             (Event::Allocate(_), Some(spare @ 1..)) => (*spare, hits) = (*spare - 1, hits + 1),

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::lifetimes::{Block, Lifetimes};
+use super::blocks::Block;
 
 /// The pairs can grow with the square of the blocks. Past this many, planners use a single sweep.
 const MAX_PAIRS: usize = 1 << 21;
@@ -15,8 +15,7 @@ pub struct Conflicts {
 
 impl Conflicts {
     /// `None` if there are too many pairs to list.
-    pub fn new(lifetimes: &Lifetimes) -> Option<Conflicts> {
-        let blocks = &lifetimes.blocks;
+    pub fn new(blocks: &[Block]) -> Option<Conflicts> {
         // Blocks are sorted by first step, so those that begin during one follow it directly.
         let pairs = || {
             blocks.iter().enumerate().flat_map(|(a, block)| {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use tensorscope_report::{Adapter, Fit, LimitViolation, MemoryReport, record};
 
 use super::labels::TensorLabel;
-use super::total;
+use super::blocks::total;
 use crate::plan::DEFAULT_MAX_BINDING_BYTES;
 
 const DEFAULT_MAX_BUFFER_BYTES: u64 = 256 << 20;
@@ -42,6 +42,13 @@ impl Capacity<'_> {
     pub(super) fn tensor_limit(&self) -> Limit {
         let limits = self.limits();
         if limits[1].bytes < limits[0].bytes { limits[1] } else { limits[0] }
+    }
+
+    /// Whether a plan is within the budget, with no activation above the limit on one tensor.
+    pub(super) fn holds(&self, memory: &MemoryReport) -> bool {
+        let limit = self.tensor_limit();
+        self.budget_bytes.is_none_or(|budget| memory.fit.required_bytes <= budget)
+            && memory.buffers.iter().all(|buffer| buffer.bytes <= limit.bytes)
     }
 
     pub(super) fn fit<'t>(

@@ -5,9 +5,8 @@ use tensorscope_graph::{Graph, ValueId};
 use tensorscope_ops::StaticProgram;
 use tensorscope_prim::{Buffer, BufferId, Source};
 
-use super::total;
-use crate::plan::packed_bytes;
-use crate::{FuseOptions, Kernel, Plan, PlanBuffer};
+use super::blocks::total;
+use crate::plan::{FuseOptions, Kernel, Plan, PlanBuffer, packed_bytes};
 
 /// How a report speaks of an activation or a weight.
 #[derive(Clone, Debug, Default)]

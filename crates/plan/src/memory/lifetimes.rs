@@ -1,22 +1,7 @@
 //! When each tensor is alive, and which tensors hand their bytes on in place.
 
+use super::blocks::{Block, Span};
 use super::trace::{TensorIndex, Trace};
-
-/// Steps, with both ends included.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span {
-    pub first: u32,
-    pub last: u32,
-}
-
-/// One real allocation: a tensor, followed by those that overwrite it in place.
-#[derive(Clone, Copy, Debug)]
-pub struct Block {
-    pub bytes: u64,
-    pub span: Span,
-    /// The tensor that asks for it.
-    pub tensor: TensorIndex,
-}
 
 pub struct Lifetimes {
     /// For each tensor.
@@ -91,26 +76,6 @@ impl Lifetimes {
     pub fn peak_bytes(&self) -> u64 {
         self.live_bytes().into_iter().max().unwrap_or(0)
     }
-
-    /// Each block's allocation and release, as they happen.
-    pub fn events(&self) -> impl Iterator<Item = Event> + '_ {
-        let mut by_end: Vec<usize> = (0..self.blocks.len()).collect();
-        by_end.sort_by_key(|&block| self.blocks[block].span.last);
-        let mut ends = by_end.into_iter().peekable();
-        let mut starts = (0..self.blocks.len()).peekable();
-        std::iter::from_fn(move || {
-            let next_start = self.blocks[*starts.peek()?].span.first;
-            let ended = ends.next_if(|&block| self.blocks[block].span.last < next_start);
-            ended.map(Event::Release).or_else(|| starts.next().map(Event::Allocate))
-        })
-    }
-}
-
-/// It holds a position in [`Lifetimes::blocks`].
-#[derive(Clone, Copy)]
-pub enum Event {
-    Allocate(usize),
-    Release(usize),
 }
 
 /// Also tells whether a step writes each tensor.

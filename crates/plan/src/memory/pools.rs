@@ -6,8 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::conflicts::{Conflicts, greatest_first};
-use super::lifetimes::{Event, Lifetimes};
-use super::total;
+use super::blocks::{Block, Event, events, total};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pools {
@@ -18,9 +17,9 @@ pub struct Pools {
 }
 
 impl Pools {
-    pub fn new(lifetimes: &Lifetimes, conflicts: Option<&Conflicts>) -> Pools {
-        let swept = Pools::as_allocated(lifetimes);
-        let sorted = conflicts.map(|conflicts| Pools::largest_first(lifetimes, conflicts));
+    pub fn new(blocks: &[Block], conflicts: Option<&Conflicts>) -> Pools {
+        let swept = Pools::as_allocated(blocks);
+        let sorted = conflicts.map(|conflicts| Pools::largest_first(blocks, conflicts));
         sorted.filter(|sorted| sorted.bytes() < swept.bytes()).unwrap_or(swept)
     }
 
@@ -29,17 +28,17 @@ impl Pools {
     }
 
     /// Each block takes the smallest free buffer that holds it, or else grows the largest.
-    fn as_allocated(lifetimes: &Lifetimes) -> Pools {
+    fn as_allocated(blocks: &[Block]) -> Pools {
         let mut pools = Pools::default();
         let mut free: BTreeSet<(u64, u32)> = BTreeSet::new();
-        for event in lifetimes.events() {
+        for event in events(blocks) {
             match event {
                 Event::Release(block) => {
                     let pool = pools.pool_of[block];
                     free.insert((pools.sizes[pool as usize], pool));
                 }
                 Event::Allocate(block) => {
-                    let bytes = lifetimes.blocks[block].bytes;
+                    let bytes = blocks[block].bytes;
                     let found = free.range((bytes, 0)..).next().or(free.last()).copied();
                     let found = found.and_then(|entry| free.take(&entry));
                     let pool = pools.hold(found.map(|(_, pool)| pool), bytes);
@@ -51,8 +50,7 @@ impl Pools {
     }
 
     /// Buffers are then made in order of falling size, so the last free one is the smallest.
-    fn largest_first(lifetimes: &Lifetimes, conflicts: &Conflicts) -> Pools {
-        let blocks = &lifetimes.blocks;
+    fn largest_first(blocks: &[Block], conflicts: &Conflicts) -> Pools {
         let mut pools = Pools { sizes: Vec::new(), pool_of: vec![u32::MAX; blocks.len()] };
         let mut barred_to = vec![usize::MAX; blocks.len()];
         for block in greatest_first(blocks, |block| block.bytes) {

@@ -7,7 +7,10 @@ use super::by_shape::{Request, pool_by_shape};
 use super::fit::Capacity;
 use super::labels::{Labels, TensorLabel};
 use super::lifetimes::Lifetimes;
-use super::{MemoryPlan, Trace, order, total};
+use super::blocks::total;
+use super::order;
+use super::planner::MemoryPlan;
+use super::trace::Trace;
 
 /// The memory of one plan.
 #[derive(Clone, Debug, Default)]
@@ -47,7 +50,7 @@ impl MemoryPlan {
             let label = &labels.activations[block.tensor as usize];
             Request { shape: &label.shape, bytes: label.bytes }
         });
-        let mut by_shape = pool_by_shape(&self.lifetimes, &requests.collect::<Vec<_>>(), policy);
+        let mut by_shape = pool_by_shape(&self.lifetimes.blocks, &requests.collect::<Vec<_>>(), policy);
         by_shape.report.free_memory_fraction = free_fraction;
         memory.pooled_by_shape_bytes = by_shape.peak_bytes;
         memory.buffers = self.buffers(trace, labels.activations, &arena);

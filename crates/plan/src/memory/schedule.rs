@@ -8,8 +8,10 @@ use tensorscope_report::PoolingPolicy;
 use super::in_place::overwritable;
 use super::labels::Labels;
 use super::trace::{Access, Allocation, TensorIndex, Trace};
-use super::{Capacity, Footprint, MemoryPlan};
-use crate::{Kernel, Plan, PlanBuffer};
+use super::fit::Capacity;
+use super::planner::MemoryPlan;
+use super::report::Footprint;
+use crate::plan::{Kernel, Plan, PlanBuffer};
 
 /// Where a plan's activations and inputs lie. The runner allocates from it and the report
 /// describes it. Weights, empty tensors and an earlier program's results are not pooled.

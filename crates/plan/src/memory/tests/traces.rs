@@ -3,8 +3,10 @@
 use tensorscope_report::{Adapter, BufferLifetime, PoolingPolicy, record};
 
 use crate::memory::labels::{Labels, TensorLabel};
-use crate::memory::trace::{Access, Allocation};
-use crate::memory::*;
+use crate::memory::trace::{Access, Allocation, Trace};
+use crate::memory::planner::MemoryPlan;
+use crate::memory::pools::Pools;
+use crate::memory::{Capacity, Footprint, arena, order};
 
 /// Each step is what it reads and the bytes of the tensor that it writes. Tensor 0 is the input
 /// and the last is the output.
@@ -104,7 +106,7 @@ fn no_plan_lets_two_live_tensors_share_bytes() {
         let mut plan = MemoryPlan::new(&trace, seed % 4 != 0);
         if seed % 3 == 0 {
             // What a trace with too many pairs falls back to.
-            (plan.conflicts, plan.pools) = (None, Pools::new(&plan.lifetimes, None));
+            (plan.conflicts, plan.pools) = (None, Pools::new(&plan.lifetimes.blocks, None));
         }
         let mut sorted = plan.order.clone();
         sorted.sort_unstable();
