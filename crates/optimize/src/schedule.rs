@@ -1,6 +1,6 @@
 //! Ordering nodes so that fewer bytes are alive at once.
 
-use tensorscope_graph::{Body, Dim, ValueId};
+use tensorscope_graph::{Body, Dim, LiveBuffer, Liveness, ValueId};
 use tensorscope_ops::Typing;
 
 use crate::rule::{EXPORT_AND_KERNELS, Pass, Rule, Stage};
@@ -22,7 +22,7 @@ struct Dependencies {
     /// For each node, the values that it reads and that nodes write, each with its writer.
     reads: Vec<Vec<(ValueId, usize)>>,
     writer: Vec<Option<usize>>,
-    bytes: Vec<u128>,
+    bytes: Vec<u64>,
 }
 
 /// Says whether the order changed.
@@ -33,7 +33,7 @@ pub(crate) fn reorder(body: &mut Body, typing: &Typing, value_count: usize) -> b
             let size = typing
                 .bytes(id)
                 .and_then(|b| b.substitute(&|_| Some(Dim::from(TYPICAL_SIZE))).size());
-            (writer[id.index()], bytes[id.index()]) = (Some(place), u128::from(size.unwrap_or(0)));
+            (writer[id.index()], bytes[id.index()]) = (Some(place), size.unwrap_or(0));
         }
     }
     let written = |id: ValueId| Some((id, writer[id.index()]?));
@@ -67,21 +67,20 @@ impl Dependencies {
         order
     }
 
-    fn peak(&self, body: &Body, order: &[usize]) -> u128 {
-        let mut readers = vec![0u32; self.bytes.len()];
-        let read = self.reads.iter().flatten().map(|(id, _)| id).chain(&body.outputs);
-        read.for_each(|id| readers[id.index()] += 1);
-        let (mut live, mut peak) = (0, 0);
-        for &place in order {
-            let results = || body.nodes[place].given_outputs().map(ValueId::index);
-            live += results().map(|id| self.bytes[id]).sum::<u128>();
-            peak = live.max(peak);
-            live -= results().filter(|&id| readers[id] == 0).map(|id| self.bytes[id]).sum::<u128>();
-            for (id, _) in &self.reads[place] {
-                readers[id.index()] -= 1;
-                live -= if readers[id.index()] == 0 { self.bytes[id.index()] } else { 0 };
+    fn peak(&self, body: &Body, order: &[usize]) -> u64 {
+        let mut liveness = Liveness::default();
+        let mut buffers: Vec<Option<LiveBuffer>> = vec![None; self.bytes.len()];
+        for (step, &place) in order.iter().enumerate() {
+            for buffer in self.reads[place].iter().filter_map(|(id, _)| buffers[id.index()]) {
+                liveness.use_at(step, buffer);
+            }
+            for id in body.nodes[place].given_outputs() {
+                buffers[id.index()] = Some(liveness.define(step, self.bytes[id.index()]));
             }
         }
-        peak
+        for buffer in body.outputs.iter().filter_map(|id| buffers[id.index()]) {
+            liveness.use_at(order.len(), buffer);
+        }
+        liveness.peak_bytes()
     }
 }

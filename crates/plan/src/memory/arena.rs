@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::blocks::{Block, Event, events};
 use super::conflicts::{Conflicts, greatest_first};
 use super::lifetimes::Lifetimes;
-use super::blocks::{Block, Event, events};
 use super::pools::Pools;
 
 /// Placing again with the overhanging blocks first usually closes the gap within a few rounds.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use tensorscope_report::{Adapter, Fit, LimitViolation, MemoryReport, record};
 
-use super::labels::TensorLabel;
 use super::blocks::total;
+use super::labels::TensorLabel;
 use crate::plan::DEFAULT_MAX_BINDING_BYTES;
 
 const DEFAULT_MAX_BUFFER_BYTES: u64 = 256 << 20;

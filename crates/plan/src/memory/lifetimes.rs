@@ -1,5 +1,7 @@
 //! When each tensor is alive, and which tensors hand their bytes on in place.
 
+use tensorscope_graph::Liveness;
+
 use super::blocks::{Block, Span};
 use super::trace::{TensorIndex, Trace};
 
@@ -60,17 +62,14 @@ impl Lifetimes {
 
     /// For each step.
     pub fn live_bytes(&self) -> Vec<u64> {
-        let mut changes = vec![0i128; self.steps + 1];
+        let mut liveness = Liveness::default();
         for block in &self.blocks {
-            changes[block.span.first as usize] += i128::from(block.bytes);
-            changes[block.span.last as usize + 1] -= i128::from(block.bytes);
+            let buffer = liveness.define(block.span.first as usize, block.bytes);
+            liveness.use_at(block.span.last as usize, buffer);
         }
-        let mut live = 0;
-        let running = changes[..self.steps].iter().map(|change| {
-            live += change;
-            u64::try_from(live).unwrap_or(u64::MAX)
-        });
-        running.collect()
+        let mut live_bytes = liveness.live_bytes();
+        live_bytes.resize(self.steps, 0);
+        live_bytes
     }
 
     pub fn peak_bytes(&self) -> u64 {

@@ -23,4 +23,3 @@ pub use fit::Capacity;
 pub use largest::{Proposal, SizeSolver};
 pub use report::Footprint;
 pub use schedule::Schedule;
-

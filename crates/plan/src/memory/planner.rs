@@ -30,4 +30,3 @@ impl MemoryPlan {
         self.pools.pool_of[self.lifetimes.block_of[tensor as usize] as usize] as usize
     }
 }
-

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::conflicts::{Conflicts, greatest_first};
 use super::blocks::{Block, Event, events, total};
+use super::conflicts::{Conflicts, greatest_first};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pools {

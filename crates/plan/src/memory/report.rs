@@ -3,11 +3,11 @@
 use tensorscope_report::{BufferLifetime, MemoryReport, PoolingPolicy, PoolingReport, record};
 
 use super::arena::Arena;
+use super::blocks::total;
 use super::by_shape::{Request, pool_by_shape};
 use super::fit::Capacity;
 use super::labels::{Labels, TensorLabel};
 use super::lifetimes::Lifetimes;
-use super::blocks::total;
 use super::order;
 use super::planner::MemoryPlan;
 use super::trace::Trace;
@@ -50,7 +50,8 @@ impl MemoryPlan {
             let label = &labels.activations[block.tensor as usize];
             Request { shape: &label.shape, bytes: label.bytes }
         });
-        let mut by_shape = pool_by_shape(&self.lifetimes.blocks, &requests.collect::<Vec<_>>(), policy);
+        let mut by_shape =
+            pool_by_shape(&self.lifetimes.blocks, &requests.collect::<Vec<_>>(), policy);
         by_shape.report.free_memory_fraction = free_fraction;
         memory.pooled_by_shape_bytes = by_shape.peak_bytes;
         memory.buffers = self.buffers(trace, labels.activations, &arena);

@@ -5,12 +5,12 @@ use tensorscope_ops::StaticProgram;
 use tensorscope_prim::{BufferId, Source};
 use tensorscope_report::PoolingPolicy;
 
+use super::fit::Capacity;
 use super::in_place::overwritable;
 use super::labels::Labels;
-use super::trace::{Access, Allocation, TensorIndex, Trace};
-use super::fit::Capacity;
 use super::planner::MemoryPlan;
 use super::report::Footprint;
+use super::trace::{Access, Allocation, TensorIndex, Trace};
 use crate::plan::{Kernel, Plan, PlanBuffer};
 
 /// Where a plan's activations and inputs lie. The runner allocates from it and the report

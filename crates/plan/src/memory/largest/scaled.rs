@@ -100,9 +100,8 @@ impl<'a> CalibratedPlan<'a> {
         planned_at: u64,
         far_value: u64,
     ) -> Option<ScaledPlan<'p>> {
-        let evaluate = |formula: usize, value| {
-            self.formulas.evaluate(&self.distinct[formula], name, value)
-        };
+        let evaluate =
+            |formula: usize, value| self.formulas.evaluate(&self.distinct[formula], name, value);
         let mut baselines = FxHashMap::default();
         for &formula in self.by_dimension.get(name)? {
             if let Some(baseline @ 1..) = evaluate(formula, planned_at) {
@@ -114,8 +113,13 @@ impl<'a> CalibratedPlan<'a> {
             return None;
         }
 
-        let mut scaled =
-            ScaledPlan { plan: self, name, baselines, varying_pools: Vec::new(), fixed: Vec::new() };
+        let mut scaled = ScaledPlan {
+            plan: self,
+            name,
+            baselines,
+            varying_pools: Vec::new(),
+            fixed: Vec::new(),
+        };
         for pool in self.largest_in_pools.chunk_by(|a, b| a.planned.pool == b.planned.pool) {
             if pool.iter().any(|buffer| scaled.varies(buffer)) {
                 scaled.varying_pools.push(pool);

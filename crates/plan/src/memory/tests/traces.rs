@@ -3,9 +3,9 @@
 use tensorscope_report::{Adapter, BufferLifetime, PoolingPolicy, record};
 
 use crate::memory::labels::{Labels, TensorLabel};
-use crate::memory::trace::{Access, Allocation, Trace};
 use crate::memory::planner::MemoryPlan;
 use crate::memory::pools::Pools;
+use crate::memory::trace::{Access, Allocation, Trace};
 use crate::memory::{Capacity, Footprint, arena, order};
 
 /// Each step is what it reads and the bytes of the tensor that it writes. Tensor 0 is the input
