@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use tensorscope_report::units::{bytes, percent, plural};
 use tensorscope_report::{BackendSummary, Diagnostic, Readiness, Refusal, Severity, record};
 
-use crate::BackendError;
 use crate::indexed::IndexedGraph;
 
 /// The most kinds of missed fusion, or of refusal on one backend, that get a remark each.
@@ -95,7 +94,7 @@ fn overview(given: &IndexedGraph, summary: &BackendSummary) -> Option<Diagnostic
 }
 
 /// Says that the tables were applied at the assumed sizes, as if those were bound.
-pub(crate) fn assumed_static(given: &IndexedGraph, cause: &BackendError) -> Diagnostic {
+pub(crate) fn assumed_static(given: &IndexedGraph, cause: &str) -> Diagnostic {
     let message = format!(
         "the backend tables were applied as if the assumed sizes were bound, because the shapes \
          cannot be worked out without them: {cause}"

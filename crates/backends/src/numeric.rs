@@ -77,12 +77,12 @@ impl Hazard {
 }
 
 /// One remark for each kind of hazard, at its first node.
-pub(crate) fn warnings(given: &IndexedGraph, on_webgpu: bool) -> Vec<Diagnostic> {
+pub(crate) fn warnings(given: &IndexedGraph, narrows_int64: bool) -> Vec<Diagnostic> {
     let mut found = BTreeMap::<Hazard, (u32, u64)>::new();
     let mut huge = FxHashSet::default();
     for (index, indexed) in given.nodes.iter().enumerate() {
         let node = indexed.node;
-        let is_tensor_work = on_webgpu && indexed.role >= Role::FromShapes;
+        let is_tensor_work = narrows_int64 && indexed.role >= Role::FromShapes;
         let hazard = narrowing_cast(given, node, &mut huge)
             .or_else(|| non_finite(given, node))
             .or_else(|| float16_sum(given, node))

@@ -10,9 +10,19 @@ use tensorscope_report::{BackendSummary, FusionCount, MissedFusion};
 
 use crate::indexed::{IndexedGraph, IndexedNode, Role};
 use crate::legality::{Objection, Verdict};
-use crate::selection::{CPU, WEBGPU};
-use crate::summary::{keep_whole, of_verdicts};
+use crate::summary::{GivenKinds, keep_whole, of_verdicts};
 use crate::table::Type;
+
+pub(crate) struct OwnBackend {
+    pub id: &'static str,
+    title: &'static str,
+    pub is_gpu: bool,
+}
+
+pub(crate) static OWN_BACKENDS: [OwnBackend; 2] = [
+    OwnBackend { id: "webgpu", title: "Tensorscope's WebGPU kernels", is_gpu: true },
+    OwnBackend { id: "cpu", title: "Tensorscope's CPU reference", is_gpu: false },
+];
 
 /// What Tensorscope itself made of the graph.
 #[derive(Clone, Copy)]
@@ -27,11 +37,12 @@ pub struct Compiled<'a> {
 }
 
 pub(crate) fn summarize(
-    given: &IndexedGraph,
+    backend: &OwnBackend,
+    given: &GivenKinds,
     indexed: &IndexedGraph,
     compiled: &Compiled,
-    on_gpu: bool,
 ) -> BackendSummary {
+    let on_gpu = backend.is_gpu;
     let steps = compiled.program.steps.iter();
     let sequential =
         steps.filter(|step| on_gpu && matches!(step.primitive, Primitive::Host { .. }));
@@ -43,11 +54,8 @@ pub(crate) fn summarize(
     let mut summary =
         of_verdicts(given, indexed, &indexed.nodes.iter().map(verdict).collect::<Vec<_>>());
     keep_whole(&mut summary);
-    let (id, title) = match on_gpu {
-        true => (WEBGPU, "Tensorscope's WebGPU kernels"),
-        false => (CPU, "Tensorscope's CPU reference"),
-    };
-    (summary.backend, summary.title) = (id.to_owned(), title.to_owned());
+    summary.backend = backend.id.to_owned();
+    summary.title = backend.title.to_owned();
     summary.is_own = true;
     summary.sources = vec![format!("Tensorscope {}", env!("CARGO_PKG_VERSION"))];
     summary.validation =

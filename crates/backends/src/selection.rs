@@ -1,121 +1,154 @@
 //! Which backends there are, and which of them the user asked for.
 
-use std::sync::OnceLock;
-
 use tensorscope_report::Settings;
 
-use crate::BackendError;
+use crate::built_in;
+use crate::own::{OWN_BACKENDS, OwnBackend};
 use crate::table::Table;
+use crate::target::LoadRewrites;
 
-macro_rules! built_in {
-    ($($id:literal,)*) => { &[$(($id, include_str!(concat!("../tables/", $id, ".json"))),)*] };
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum BackendError {
+    #[error("there is no backend '{id}'; did you mean '{closest}'? The backends are {}", known.join(", "))]
+    Unknown { id: String, closest: String, known: Vec<String> },
+    #[error("the backend table is not valid: {0}")]
+    Table(String),
 }
 
-/// In the order that a report lists them.
-const BUILT_IN: &[(&str, &str)] = built_in![
-    "ort-webgpu",
-    "ort-webgpu-jsep",
-    "ort-webnn",
-    "ort-cpu",
-    "ort-xnnpack",
-    "ort-coreml-mlprogram",
-    "ort-coreml-neuralnetwork",
-    "ort-nnapi",
-    "ort-qnn",
-    "ort-directml",
-    "ort-cuda",
-    "tensorrt",
-];
-
-pub(crate) const WEBGPU: &str = "webgpu";
-pub(crate) const CPU: &str = "cpu";
-/// The table of the provider that takes what others refuse.
-pub(crate) const ORT_CPU: &str = "ort-cpu";
-
-pub(crate) enum Backend {
-    WebGpu,
-    Cpu,
+enum Backend {
+    Own(&'static OwnBackend),
     BuiltIn(&'static Table),
     User(Box<Table>),
 }
 
 impl Backend {
-    pub fn table(&self) -> Option<&Table> {
+    /// One that comes with Tensorscope.
+    fn included(id: &str) -> Option<Backend> {
+        let own = OWN_BACKENDS.iter().find(|own| own.id == id);
+        own.map(Backend::Own).or_else(|| built_in::table(id).map(Backend::BuiltIn))
+    }
+
+    fn id(&self) -> &str {
         match self {
-            Backend::WebGpu | Backend::Cpu => None,
-            Backend::BuiltIn(table) => Some(table),
-            Backend::User(table) => Some(table),
+            Backend::Own(own) => own.id,
+            Backend::BuiltIn(table) => &table.backend,
+            Backend::User(table) => &table.backend,
+        }
+    }
+
+    fn narrows_int64(&self) -> bool {
+        match self {
+            Backend::Own(own) => own.is_gpu,
+            Backend::BuiltIn(table) => table.narrows_int64 == Some(true),
+            Backend::User(table) => table.narrows_int64.unwrap_or_else(|| {
+                Backend::included(self.id()).is_some_and(|replaced| replaced.narrows_int64())
+            }),
         }
     }
 }
 
-/// Parsed on first use.
-pub(crate) fn built_in(id: &str) -> Option<&'static Table> {
-    static PARSED: [OnceLock<Table>; BUILT_IN.len()] = [const { OnceLock::new() }; BUILT_IN.len()];
-    let (parsed, (_, text)) = PARSED.iter().zip(BUILT_IN).find(|(_, entry)| entry.0 == id)?;
-    Some(parsed.get_or_init(|| Table::parse(text).expect("a test parses each built-in table")))
+/// Whether a report that names no backend gives this one findings of its own.
+pub fn is_featured(id: &str) -> bool {
+    match Backend::included(id) {
+        Some(Backend::Own(own)) => own.is_gpu,
+        Some(Backend::BuiltIn(table)) => table.featured,
+        _ => false,
+    }
+}
+
+/// The backends that are to be checked.
+pub struct Selection {
+    /// In the order that a report lists them.
+    backends: Vec<Backend>,
+    /// Whether the user named them, rather than taking all.
+    pub(crate) is_named: bool,
+}
+
+impl Selection {
+    /// Reads only `settings.backends` and `settings.backend_tables`. A user's table replaces an
+    /// earlier one of the same id.
+    pub fn new(settings: &Settings) -> Result<Selection, BackendError> {
+        let parsed = settings.backend_tables.iter().map(|text| user_table(text));
+        let mut user_tables = parsed.collect::<Result<Vec<_>, _>>()?;
+        let mut ids = known_ids(&user_tables);
+        if let Some(unknown) = settings.backends.iter().find(|id| !ids.contains(id)) {
+            return Err(unknown_backend(unknown, ids));
+        }
+        let is_named = !settings.backends.is_empty();
+        if is_named {
+            ids.retain(|id| settings.backends.contains(id));
+        }
+        let mut backends = Vec::with_capacity(ids.len());
+        for id in ids {
+            match user_tables.iter().rposition(|table| table.backend == id) {
+                Some(last) => backends.push(Backend::User(Box::new(user_tables.remove(last)))),
+                None => backends.extend(Backend::included(&id)),
+            }
+        }
+        Ok(Selection { backends, is_named })
+    }
+
+    /// Whether [`Selection::check_own`] has anything to check.
+    pub fn has_own(&self) -> bool {
+        self.own().next().is_some()
+    }
+
+    /// What the tables' runtimes do to a graph as they load it, each different set once.
+    pub fn load_rewrites(&self) -> Vec<LoadRewrites> {
+        let mut distinct = Vec::new();
+        for table in self.tables() {
+            if !distinct.contains(&table.load_rewrites) {
+                distinct.push(table.load_rewrites.clone());
+            }
+        }
+        distinct
+    }
+
+    pub(crate) fn own(&self) -> impl Iterator<Item = &'static OwnBackend> {
+        self.backends.iter().filter_map(|backend| match backend {
+            Backend::Own(own) => Some(*own),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Table> {
+        self.backends.iter().filter_map(|backend| match backend {
+            Backend::Own(_) => None,
+            Backend::BuiltIn(table) => Some(*table),
+            Backend::User(table) => Some(&**table),
+        })
+    }
+
+    pub(crate) fn position(&self, id: &str) -> Option<usize> {
+        self.backends.iter().position(|backend| backend.id() == id)
+    }
+
+    pub(crate) fn narrows_int64(&self) -> bool {
+        self.backends.iter().any(Backend::narrows_int64)
+    }
 }
 
 fn user_table(text: &str) -> Result<Table, BackendError> {
     let table = Table::parse(text).map_err(BackendError::Table)?;
-    match table.backend.as_str() {
-        id @ (WEBGPU | CPU) => Err(BackendError::Table(format!("the id '{id}' is reserved"))),
-        _ => Ok(table),
+    if OWN_BACKENDS.iter().any(|own| own.id == table.backend) {
+        return Err(BackendError::Table(format!("the id '{}' is reserved", table.backend)));
     }
+    Ok(table)
 }
 
-/// In a fixed order. A user's table replaces an earlier one of the same id.
-pub(crate) fn select(settings: &Settings) -> Result<Vec<Backend>, BackendError> {
-    let tables = settings.backend_tables.iter().map(|text| user_table(text));
-    let mut tables = tables.collect::<Result<Vec<_>, _>>()?;
-    let ids = [WEBGPU, CPU].into_iter().chain(BUILT_IN.iter().map(|(id, _)| *id));
-    let mut known: Vec<String> = ids.map(str::to_owned).collect();
-    for table in &tables {
-        if !known.contains(&table.backend) {
-            known.push(table.backend.clone());
+fn known_ids(user_tables: &[Table]) -> Vec<String> {
+    let included = OWN_BACKENDS.iter().map(|own| own.id).chain(built_in::ids());
+    let mut ids: Vec<String> = included.map(str::to_owned).collect();
+    for table in user_tables {
+        if !ids.contains(&table.backend) {
+            ids.push(table.backend.clone());
         }
     }
-    if let Some(id) = settings.backends.iter().find(|id| !known.contains(id)) {
-        let likeness = |other: &&String| (strsim::sorensen_dice(id, other) * 1e6) as u32;
-        let closest = known.iter().rev().max_by_key(likeness).cloned().unwrap_or_default();
-        return Err(BackendError::Unknown { id: id.clone(), closest, known });
-    }
-    known.retain(|id| settings.backends.is_empty() || settings.backends.contains(id));
-    let backend = |id: &String| match tables.iter().rposition(|table| table.backend == *id) {
-        Some(position) => Some(Backend::User(Box::new(tables.remove(position)))),
-        None if id == WEBGPU => Some(Backend::WebGpu),
-        None if id == CPU => Some(Backend::Cpu),
-        None => built_in(id).map(Backend::BuiltIn),
-    };
-    Ok(known.iter().filter_map(backend).collect())
+    ids
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_built_in_table_parses_and_names_its_sources() {
-        for (id, text) in BUILT_IN {
-            let table = Table::parse(text).unwrap_or_else(|error| panic!("{id}: {error}"));
-            assert_eq!(table.backend, *id);
-            assert!(!table.sources.is_empty() && table.ops.is_some(), "{id}");
-        }
-    }
-
-    #[test]
-    fn each_table_is_listed_here_and_in_the_manual() {
-        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        let manual = std::fs::read_to_string(root.join("../../docs/backends.md")).unwrap();
-        for file in root.join("tables").read_dir().unwrap() {
-            let name = file.unwrap().file_name().into_string().unwrap();
-            match name.strip_suffix(".json") {
-                None | Some("fusions" | "schemas") => {}
-                Some(id) => {
-                    assert!(built_in(id).is_some(), "add \"{id}\" to BUILT_IN");
-                    assert!(manual.contains(&format!("`{id}`")), "add {id} to docs/backends.md");
-                }
-            }
-        }
-    }
+fn unknown_backend(id: &str, known: Vec<String>) -> BackendError {
+    let likeness = |other: &&String| (strsim::sorensen_dice(id, other) * 1e6) as u32;
+    let closest = known.iter().rev().max_by_key(likeness).cloned().unwrap_or_default();
+    BackendError::Unknown { id: id.to_owned(), closest, known }
 }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use tensorscope_graph::{ONNX_DOMAIN, Op};
+use tensorscope_graph::{Graph, ONNX_DOMAIN, Op};
 use tensorscope_report::{BackendSummary, Legality, OperatorSupport, Refusal, record};
 
 use crate::fusion;
-use crate::indexed::{IndexedGraph, Signature};
+use crate::indexed::IndexedGraph;
 use crate::legality::{Objection, Verdict, judge};
 use crate::placement::place;
 use crate::schema::Schemas;
@@ -16,14 +16,14 @@ use crate::table::{Source, Table};
 
 pub(crate) fn of_table(
     table: &Table,
-    given: &IndexedGraph,
+    given: &GivenKinds,
     indexed: &IndexedGraph,
     schemas: &Schemas,
 ) -> BackendSummary {
     let verdicts = table.ops.is_some().then(|| judge(table, indexed, schemas));
     let mut summary =
         verdicts.as_ref().map_or_else(BackendSummary::default, |v| of_verdicts(given, indexed, v));
-    if !table.fallback {
+    if table.fallback.is_none() {
         keep_whole(&mut summary);
     }
     if let Some(fusions) = &table.fusions {
@@ -45,10 +45,23 @@ pub(crate) fn keep_whole(summary: &mut BackendSummary) {
     }
 }
 
-fn kind(signature: &Signature) -> String {
-    match signature.domain {
-        "" | ONNX_DOMAIN => signature.op.to_owned(),
-        domain => format!("{domain}::{}", signature.op),
+fn kind_name(domain: &str, op: &str) -> String {
+    match domain {
+        "" | ONNX_DOMAIN => op.to_owned(),
+        domain => format!("{domain}::{op}"),
+    }
+}
+
+/// The kinds of operator in the user's graph, each with whether it is a local function.
+pub(crate) struct GivenKinds<'a>(FxHashMap<(&'a str, &'a str), bool>);
+
+impl GivenKinds<'_> {
+    pub fn of(graph: &Graph) -> GivenKinds<'_> {
+        let mut kinds = FxHashMap::default();
+        for node in graph.all_nodes() {
+            *kinds.entry((node.domain(), node.op_name())).or_default() |= node.op == Op::Call;
+        }
+        GivenKinds(kinds)
     }
 }
 
@@ -62,7 +75,7 @@ struct Tally {
 
 /// Fills in all that follows from legality.
 pub(crate) fn of_verdicts(
-    given: &IndexedGraph,
+    given: &GivenKinds,
     indexed: &IndexedGraph,
     verdicts: &[Verdict],
 ) -> BackendSummary {
@@ -91,7 +104,7 @@ pub(crate) fn of_verdicts(
     for (signature, tally) in
         indexed.signatures.iter().zip(tallies).filter(|(_, tally)| tally.nodes > 0)
     {
-        let sum = kinds.entry(kind(signature)).or_default();
+        let sum = kinds.entry(kind_name(signature.domain, signature.op)).or_default();
         sum.nodes += tally.nodes;
         sum.refused += tally.refused;
         sum.with_caveats += tally.with_caveats;
@@ -117,12 +130,9 @@ pub(crate) fn of_verdicts(
 }
 
 /// `kinds` are those that the backend sees; the user's other kinds were rewritten away.
-fn classify(given: &IndexedGraph, mut kinds: BTreeMap<String, Tally>) -> Legality {
-    for signature in &given.signatures {
-        kinds.entry(kind(signature)).or_default();
-    }
-    for call in given.nodes.iter().filter(|node| node.node.op == Op::Call) {
-        kinds.entry(kind(&given.signatures[call.signature])).or_default().expanded = true;
+fn classify(given: &GivenKinds, mut kinds: BTreeMap<String, Tally>) -> Legality {
+    for (&(domain, op), is_function) in &given.0 {
+        kinds.entry(kind_name(domain, op)).or_default().expanded |= is_function;
     }
     let mut legality = Legality::default();
     for tally in kinds.values() {
@@ -143,7 +153,9 @@ fn group(
 ) -> Vec<Refusal> {
     let mut groups = BTreeMap::<(String, Objection), Vec<usize>>::new();
     for (signature, objection, nodes) in parts {
-        groups.entry((kind(&indexed.signatures[signature]), objection)).or_default().extend(nodes);
+        let signature = &indexed.signatures[signature];
+        let kind = kind_name(signature.domain, signature.op);
+        groups.entry((kind, objection)).or_default().extend(nodes);
     }
     let refusal = |((op, Objection { reason, fix, fatal }), nodes)| {
         record!(Refusal { op, nodes: indexed.origins::<Vec<usize>>(nodes), reason, fix, fatal })

@@ -6,28 +6,35 @@ use tensorscope_graph::{Graph, ONNX_DOMAIN};
 use tensorscope_ops::Inference;
 use tensorscope_report::{Diagnostic, Severity, record};
 
+use crate::built_in;
 use crate::indexed::IndexedGraph;
 use crate::legality::lost_since;
 use crate::schema::Schemas;
-use crate::selection::{ORT_CPU, built_in};
+use crate::table::Table;
 
-const CONSEQUENCES: [(&str, &str); 2] = [
-    (ORT_CPU, "ONNX Runtime will not load the export"),
-    ("ort-webgpu", "ONNX Runtime's WebGPU provider will not take those nodes"),
-];
-
-/// The kernels that `upgraded` would have had at opset `before`, and has no longer.
+/// The kernels that `upgraded` would have had at opset `before`, and lacks at its own.
 pub fn upgrade_losses(upgraded: &Graph, inference: &Inference, before: u32) -> Vec<Diagnostic> {
     let Some(after) = upgraded.opset().filter(|&after| after > before) else { return Vec::new() };
-    let (indexed, schemas) =
-        (IndexedGraph::new(upgraded, &inference.typing, inference), Schemas::default());
-    let warning = |(backend, consequence): (&str, &str)| {
-        let table = built_in(backend)?;
-        let standard =
-            indexed.signatures.iter().filter(|signature| signature.domain == ONNX_DOMAIN);
-        let lost: BTreeMap<&str, u32> = standard
-            .filter_map(|it| Some((it.op, lost_since(table, &schemas, it, before)?)))
-            .collect();
+    let indexed = IndexedGraph::new(upgraded, &inference.typing, inference);
+    let upgrade = Upgrade { indexed, schemas: Schemas::default(), before, after };
+    let mut tables: Vec<&Table> = built_in::ids().filter_map(built_in::table).collect();
+    // A loss that stops the model from loading comes first.
+    tables.sort_by_key(|table| table.fallback.is_some());
+    tables.into_iter().filter_map(|table| upgrade.warning(table)).collect()
+}
+
+struct Upgrade<'a> {
+    indexed: IndexedGraph<'a>,
+    schemas: Schemas,
+    before: u32,
+    after: u32,
+}
+
+impl Upgrade<'_> {
+    fn warning(&self, table: &Table) -> Option<Diagnostic> {
+        let consequence = table.upgrade_consequence.as_ref()?;
+        let Upgrade { before, after, .. } = *self;
+        let lost = self.lost_operators(table);
         let last_loaded = table.other_opset(after).filter(|last| (before..after).contains(last));
         let last_good = lost.values().map(|first| first - 1).chain(last_loaded).min()?;
         let lack = match last_loaded {
@@ -37,10 +44,22 @@ pub fn upgrade_losses(upgraded: &Graph, inference: &Inference, before: u32) -> V
         Some(record!(Diagnostic {
             severity: Severity::Warning,
             code: "upgrade-loses-kernel".to_owned(),
-            message: format!("At opset {after}, {backend} {lack}, so {consequence}."),
-            backend: Some(backend.to_owned()),
+            message: format!("At opset {after}, {} {lack}, so {consequence}.", table.backend),
+            backend: Some(table.backend.clone()),
             hint: Some(format!("Export at opset {last_good}.")),
         }))
-    };
-    CONSEQUENCES.into_iter().filter_map(warning).collect()
+    }
+
+    /// Each with the first opset at which the table lacks it.
+    fn lost_operators(&self, table: &Table) -> BTreeMap<&str, u32> {
+        let mut lost = BTreeMap::new();
+        for signature in &self.indexed.signatures {
+            if signature.domain == ONNX_DOMAIN
+                && let Some(first) = lost_since(table, &self.schemas, signature, self.before)
+            {
+                lost.insert(signature.op, first);
+            }
+        }
+        lost
+    }
 }

@@ -1,11 +1,12 @@
 //! Running the stages and assembling the report.
 
-use tensorscope_backends::{Subject, upgrade_losses};
+use tensorscope_backends::{Loaded, Selection, upgrade_losses};
 use tensorscope_graph::Graph;
-use tensorscope_ops::{Inference, infer};
+use tensorscope_ops::{Bindings, Inference, infer};
 use tensorscope_optimize::{Target, optimize};
 use tensorscope_report::{
-    DeviceRates, FORMAT_VERSION, GraphCostSummary, Measurement, Report, Settings, record,
+    DeviceRates, FORMAT_VERSION, GraphCostSummary, Measurement, OptimizationConfig, Report,
+    Settings, record,
 };
 
 use crate::contractions::contractions;
@@ -45,14 +46,26 @@ pub fn analyze(
         memory::footprint(graph, &planned, &sized.bindings, symbolic, settings, measured);
 
     progress("Checking backends", 0.75);
-    let subject = Subject {
-        graph,
-        inference: &sized.inference,
-        bound: &sizes::given(graph, settings)?,
-        sized: &sized.bindings,
-        compiled: planned.compiled(),
-    };
-    let (backends, mut diagnostics) = tensorscope_backends::check(&subject, settings)?;
+    let selection = Selection::new(settings)?;
+    let bound = sizes::given(graph, settings)?;
+    let mut backends = selection.check_own(graph, &planned.compiled());
+    let mut unbound_failure = None;
+    for rewrites in &selection.load_rewrites() {
+        let check = |bound: &Bindings| -> Result<_, Error> {
+            let target = Target::Load(rewrites.clone());
+            let loaded = &optimize(graph, bound, &OptimizationConfig::default(), target)?.graph;
+            let sized = &infer(loaded, &sized.bindings)?;
+            let bound = &infer(loaded, bound)?.typing;
+            Ok(selection.check_tables(graph, &Loaded { rewrites, graph: loaded, bound, sized }))
+        };
+        // A branch that the assumed sizes never take need not have valid shapes.
+        backends.extend(check(&bound).or_else(|cause| {
+            unbound_failure = Some(cause.to_string());
+            check(&sized.bindings)
+        })?);
+    }
+    let mut diagnostics =
+        selection.conclude(graph, &sized.inference, &mut backends, unbound_failure.as_deref());
     if let Some(before) = graph.opset() {
         diagnostics.extend(upgrade_losses(&optimized.graph, &inference, before));
     }

@@ -40,7 +40,10 @@ impl<'a> Job<'a> {
         config: &'a OptimizationConfig,
         target: Target,
     ) -> Result<Job<'a>, OptimizeError> {
-        check_names(&config.disabled)?;
+        check_names(&config.disabled, switchable_passes().chain(switchable_rules()))?;
+        if let Target::Load(rewrites) = &target {
+            check_names(rewrites.rules(), switchable_rules())?;
+        }
         let inner = || graph.all_nodes().filter(|n| n.domain() == ONNX_DOMAIN).map(|n| n.opset);
         let current = graph.opset().or_else(|| inner().max());
         let opset = match (config.opset.filter(|_| target == Target::Export), current) {
@@ -52,7 +55,7 @@ impl<'a> Job<'a> {
             (wanted, current) => wanted.or(current).unwrap_or(OLDEST_MATCHED_OPSET),
         };
         let applies = |rule: &&Rule| {
-            rule.is_enabled(config, target)
+            rule.is_enabled(config, &target)
                 && (opset >= OLDEST_MATCHED_OPSET || rule.roots.is_empty())
         };
         let rules = rules().filter(applies).copied().collect();
@@ -78,7 +81,7 @@ impl<'a> Job<'a> {
             account.record(&INLINE_FUNCTION, change);
         }
         let settings = Settings {
-            target: self.target,
+            target: self.target.clone(),
             opset: self.opset,
             shares_constants: self.runs(&rules::MERGE_EQUAL_WEIGHTS),
             config: self.config.clone(),
@@ -142,9 +145,7 @@ impl<'a> Job<'a> {
             && let Some(key) = editor.next_queued()
         {
             let op = editor.node(key).op;
-            let matches = |rule: &&Rule| {
-                rule.stage <= stage && (rule.roots.is_empty() || rule.roots.contains(&op))
-            };
+            let matches = |rule: &&Rule| rule.stage <= stage && rule.applies_at(op, &self.target);
             let candidates = by_op[op as usize]
                 .get_or_insert_with(|| self.rules.iter().filter(matches).collect());
             account.reasons.remove(&key);
@@ -166,11 +167,20 @@ impl<'a> Job<'a> {
     }
 }
 
-fn check_names(disabled: &[String]) -> Result<(), OptimizeError> {
-    let passes = Pass::ALL.into_iter().filter(|&pass| pass != Pass::Prepare).map(Pass::name);
-    let switchable = rules().filter(|rule| rule.pass != Pass::Prepare).map(|rule| rule.name);
-    let valid: Vec<_> = passes.chain(switchable).collect();
-    match disabled.iter().find(|name| !valid.contains(&name.as_str())) {
+fn switchable_passes() -> impl Iterator<Item = &'static str> {
+    Pass::ALL.into_iter().filter(|&pass| pass != Pass::Prepare).map(Pass::name)
+}
+
+fn switchable_rules() -> impl Iterator<Item = &'static str> {
+    rules().filter(|rule| rule.pass != Pass::Prepare).map(|rule| rule.name)
+}
+
+fn check_names(
+    names: &[String],
+    valid: impl Iterator<Item = &'static str>,
+) -> Result<(), OptimizeError> {
+    let valid: Vec<_> = valid.collect();
+    match names.iter().find(|name| !valid.contains(&name.as_str())) {
         Some(name) => Err(OptimizeError::UnknownRule { name: name.clone(), valid }),
         None => Ok(()),
     }

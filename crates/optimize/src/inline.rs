@@ -3,13 +3,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::{Attr, Body, Graph, Node, NodeId, Op, ValueId};
 
-use crate::rule::{EVERY_TARGET, Pass, Rule, Stage};
+use crate::rule::{EXPORT_AND_KERNELS, Pass, Rule, Stage};
 
 pub(crate) const INLINE_FUNCTION: Rule = Rule {
     name: "inline-function",
     pass: Pass::Prepare,
     summary: "Replaces a call of a local function by its body.",
-    targets: EVERY_TARGET,
+    targets: EXPORT_AND_KERNELS,
     stage: Stage::Whole,
     roots: &[],
     apply: |_| None,

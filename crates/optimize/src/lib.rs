@@ -26,21 +26,11 @@ use tensorscope_report::{CompilationStats, OptimizationConfig};
 
 pub use rule::{Pass, Rule};
 pub use rules::rules;
+pub use tensorscope_backends::Target;
 pub use verify::{VerifyError, verify};
 
 /// The newest version of the default domain that a graph can be upgraded to.
 const NEWEST_OPSET: u32 = 29;
-
-/// What the optimized graph is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// A file for any runtime: only operators of the graph's opset are introduced.
-    Export,
-    /// Tensorscope's own kernels: operators of any opset, and no rewrite that only saves nodes.
-    Kernels,
-    /// What ONNX Runtime does at its basic level, before it places nodes on a provider.
-    RuntimeBasic,
-}
 
 #[derive(Clone, Debug)]
 pub struct Optimized {

@@ -91,7 +91,6 @@ pub(crate) fn require(condition: bool) -> Option<()> {
     condition.then_some(())
 }
 
-pub(crate) const EVERY_TARGET: &[Target] = &[Target::Export, Target::Kernels, Target::RuntimeBasic];
 pub(crate) const EXPORT_AND_KERNELS: &[Target] = &[Target::Export, Target::Kernels];
 pub(crate) const EXPORT_ONLY: &[Target] = &[Target::Export];
 
@@ -102,6 +101,7 @@ pub struct Rule {
     pub(crate) pass: Pass,
     /// One sentence for the user.
     pub summary: &'static str,
+    /// Which of Tensorscope's own targets gain by it. A runtime's table lists its rules by name.
     pub(crate) targets: &'static [Target],
     pub(crate) stage: Stage,
     /// The operators at which it matches; empty for all.
@@ -110,9 +110,22 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub(crate) fn is_enabled(&self, config: &OptimizationConfig, target: Target) -> bool {
-        self.pass.is_enabled(config)
-            && self.targets.contains(&target)
+    pub(crate) fn is_enabled(&self, config: &OptimizationConfig, target: &Target) -> bool {
+        let is_wanted = match target {
+            Target::Load(rewrites) => rewrites.rules().iter().any(|name| name == self.name),
+            own => self.targets.contains(own),
+        };
+        is_wanted
+            && self.pass.is_enabled(config)
             && !config.disabled.iter().any(|name| name == self.name)
+    }
+
+    /// Whether it is tried at a node of this operator.
+    pub(crate) fn applies_at(&self, op: Op, target: &Target) -> bool {
+        let is_root = self.roots.is_empty() || self.roots.contains(&op);
+        match target {
+            Target::Load(rewrites) => is_root && rewrites.applies_at(self.name, op),
+            _ => is_root,
+        }
     }
 }

@@ -6,10 +6,10 @@
 
 use std::ops::Deref;
 
+use tensorscope_backends::{Limits, Quirks};
 use tensorscope_graph::{Constant, DType, Dim, Node, Op, Scalar, ValueId};
 use tensorscope_ops::Known;
 
-use crate::Target;
 use crate::editor::{Editor, FOLD_GROWTH_LIMIT, Key, ScopeId, Slot};
 use crate::kinds::only_moves;
 
@@ -43,13 +43,25 @@ impl<'a> NodeRef<'a> {
         self.editor.slot(self.key)
     }
 
-    pub fn target(self) -> Target {
-        self.editor.settings.target
+    /// Where the target's form of a rule stops short.
+    pub fn limits(self) -> &'a Limits {
+        self.editor.settings.target.limits()
     }
 
-    /// Whether an operator that appeared in opset `since` may be introduced.
-    pub fn allows(self, since: u32) -> bool {
-        self.target() == Target::Kernels || self.editor.settings.opset >= since
+    /// Where the target departs from the standard.
+    pub fn quirks(self) -> &'a Quirks {
+        self.editor.settings.target.quirks()
+    }
+
+    /// Why the target does not take an `op` in the form that it has from opset `since`.
+    pub fn refusal(self, op: Op, since: u32) -> Option<String> {
+        let settings = &self.editor.settings;
+        settings.target.refusal(op, since, settings.opset)
+    }
+
+    /// Whether there is no [`NodeRef::refusal`].
+    pub fn allows(self, op: Op, since: u32) -> bool {
+        self.refusal(op, since).is_none()
     }
 
     pub fn value(self, id: ValueId) -> ValueRef<'a> {

@@ -10,9 +10,9 @@ use std::rc::Rc;
 
 use tensorscope_graph::{DType, ONNX_DOMAIN, Op};
 
+use crate::built_in;
 use crate::indexed::{IndexedGraph, IndexedNode, Role, Signature};
 use crate::schema::{self, FunctionStep, Schema, Schemas};
-use crate::selection::{ORT_CPU, built_in};
 use crate::table::{Entry, Matching, Table, Type};
 use constraints::Outcome;
 use kernel::{Found, Lookup, bound_to};
@@ -59,7 +59,7 @@ impl Verdict {
     }
 }
 
-/// One verdict for each of `indexed`'s nodes.
+/// One verdict for each node.
 pub(crate) fn judge(table: &Table, indexed: &IndexedGraph, schemas: &Schemas) -> Vec<Verdict> {
     let judge = Judge::new(table, schemas, indexed.graph.opset());
     let classes: Vec<Class> =
@@ -104,7 +104,7 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn new(table: &'a Table, schemas: &'a Schemas, model_opset: Option<u32>) -> Judge<'a> {
-        let fallback = table.fallback.then_some(ORT_CPU).and_then(built_in);
+        let fallback = table.fallback.as_deref().and_then(built_in::table);
         let fallback = fallback.map(|cpu| Box::new(Judge::new(cpu, schemas, model_opset)));
         let own = model_opset.and_then(|opset| {
             let fix = format!("export at opset {}", table.other_opset(opset)?);

@@ -7,9 +7,10 @@ mod types;
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use tensorscope_graph::{MICROSOFT_DOMAIN, ONNX_DOMAIN};
 
+use crate::target::LoadRewrites;
 pub(crate) use constraint::{Constraint, Literal, Rule};
 pub(crate) use fusion::{Fusion, FusionRef};
 pub(crate) use pattern::{Pattern, Term};
@@ -33,9 +34,18 @@ pub(crate) struct Table {
     pub notes: Vec<String>,
     #[serde(default)]
     pub global_rules: GlobalRules,
-    /// Whether ONNX Runtime's CPU provider takes what this backend refuses.
-    #[serde(default = "yes")]
-    pub fallback: bool,
+    /// The id of the built-in table that takes what this backend refuses.
+    #[serde(default = "default_fallback", deserialize_with = "fallback")]
+    pub fallback: Option<String>,
+    #[serde(default)]
+    pub load_rewrites: LoadRewrites,
+    /// Whether it has no 64-bit integers. If not given, as the table that it replaces.
+    pub narrows_int64: Option<bool>,
+    /// Whether it gets findings of its own in a report that names no backend.
+    #[serde(default)]
+    pub featured: bool,
+    /// What follows when a newer opset loses one of its kernels, if that deserves a warning.
+    pub upgrade_consequence: Option<String>,
     #[serde(default = "yes")]
     pub expands_functions: bool,
     pub fusions: Option<Vec<FusionRef>>,
@@ -45,6 +55,15 @@ pub(crate) struct Table {
 
 fn yes() -> bool {
     true
+}
+
+/// What the format means by `"fallback": true`, and by leaving the key out.
+fn default_fallback() -> Option<String> {
+    Some("ort-cpu".to_owned())
+}
+
+fn fallback<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(if bool::deserialize(deserializer)? { default_fallback() } else { None })
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]

@@ -188,21 +188,6 @@ fn a_fatal_refusal_is_not_crowded_out_by_fallbacks() {
 }
 
 #[test]
-fn shapes_that_hold_only_at_the_assumed_sizes_are_checked_there() {
-    let graph = chain(17, F32, "batch, 4", |b, x| {
-        let (size, none, axis) = (b.op(Op::Size, &[x]), b.scalar(I64, 0.0), b.ints(&[1]));
-        let is_empty = b.op(Op::Equal, &[size, none]);
-        let invalid = b.body(|b| vec![b.op(Op::Squeeze, &[x, axis])]);
-        let valid = b.body(|b| vec![b.op(Op::Relu, &[x])]);
-        let branches = Attrs::default().with("then_branch", invalid).with("else_branch", valid);
-        b.op_with(Op::If, &[is_empty], branches)
-    });
-    let (summaries, remarks) = try_check(&graph, &only("ort-cpu")).unwrap();
-    assert_eq!(summaries[0].readiness(), Readiness::Ready);
-    assert!(remarks[0].message.contains("as if the assumed sizes were bound"), "{remarks:?}");
-}
-
-#[test]
 fn an_unknown_operator_blocks_every_backend() {
     // Its name is also that of a channels-last kernel.
     let mut graph = unary(17, Op::Unknown);

@@ -2,14 +2,18 @@
 
 mod fusions;
 mod legality;
+mod loading;
 mod numeric;
 mod placement;
 mod tables;
 
-use tensorscope_backends::{BackendError, Compiled, Subject, check};
+use std::error::Error;
+
+use tensorscope_backends::{Compiled, Loaded, Selection, Target};
 use tensorscope_graph::{DType, Graph, GraphBuilder, ValueId};
 use tensorscope_ops::{Bindings, infer, input_symbols, lower_static};
-use tensorscope_report::{BackendSummary, Diagnostic, Settings, record};
+use tensorscope_optimize::optimize;
+use tensorscope_report::{BackendSummary, Diagnostic, OptimizationConfig, Settings, record};
 
 /// The size of every dimension that a test leaves unbound.
 const ASSUMED_SIZE: u64 = 2;
@@ -17,7 +21,7 @@ const ASSUMED_SIZE: u64 = 2;
 fn try_check(
     graph: &Graph,
     settings: &Settings,
-) -> Result<(Vec<BackendSummary>, Vec<Diagnostic>), BackendError> {
+) -> Result<(Vec<BackendSummary>, Vec<Diagnostic>), Box<dyn Error>> {
     let bound = Bindings { dims: settings.dims.clone(), ..Bindings::default() };
     let mut sized = bound.clone();
     for symbol in input_symbols(graph) {
@@ -26,11 +30,29 @@ fn try_check(
     let inference = &infer(graph, &sized)?;
     let program = &lower_static(graph, &inference.typing)?.program;
     let compiled = Compiled { graph, inference, program, fusions: &[], missed: &[] };
-    check(&Subject { graph, inference, bound: &bound, sized: &sized, compiled }, settings)
+    let selection = Selection::new(settings)?;
+    let mut summaries = selection.check_own(graph, &compiled);
+    for rewrites in &selection.load_rewrites() {
+        let target = Target::Load(rewrites.clone());
+        let optimized = optimize(graph, &bound, &OptimizationConfig::default(), target)?.graph;
+        let bound = &infer(&optimized, &bound)?.typing;
+        let sized = &infer(&optimized, &sized)?;
+        let loaded = Loaded { rewrites, graph: &optimized, bound, sized };
+        summaries.extend(selection.check_tables(graph, &loaded));
+    }
+    let remarks = selection.conclude(graph, inference, &mut summaries, None);
+    Ok((summaries, remarks))
 }
 
 fn only(backend: &str) -> Settings {
     record!(Settings { backends: vec![backend.to_owned()] })
+}
+
+fn with_table(text: &str) -> Settings {
+    let table: serde_json::Value = text.parse().unwrap();
+    let mut settings = only(table["backend"].as_str().unwrap());
+    settings.backend_tables.push(text.to_owned());
+    settings
 }
 
 fn summary_under(graph: &Graph, settings: &Settings) -> BackendSummary {

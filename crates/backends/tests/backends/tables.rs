@@ -4,14 +4,7 @@ use tensorscope_graph::DType::{F16, F32};
 use tensorscope_graph::{Graph, Op};
 use tensorscope_report::{Readiness, Settings};
 
-use crate::{chain, conv, only, summary_under, try_check};
-
-fn with_table(text: &str) -> Settings {
-    let table: serde_json::Value = text.parse().unwrap();
-    let mut settings = only(table["backend"].as_str().unwrap());
-    settings.backend_tables.push(text.to_owned());
-    settings
-}
+use crate::{chain, conv, only, summary_under, try_check, with_table};
 
 fn conv_relu_round() -> Graph {
     chain(17, F32, "1, 4, 8, 8", |b, x| {
@@ -82,6 +75,11 @@ fn a_faulty_table_says_what_is_wrong() {
         (r#""ops": [], "global_rules": {"static_shapes": 1}"#, "must be true, false or a text"),
         (r#""fusions": ["Gelu"]"#, "no fusion 'Gelu'"),
         (r#""fusions": [{"name": "f", "patterns": ["Relu("]}]"#, "an operand is missing"),
+        (r#""ops": [], "load_rewrites": "ort""#, "no load rewrites 'ort' among onnxruntime-basic"),
+        (r#""ops": [], "load_rewrites": {"rules": ["fold"]}"#, "no pass or rule named 'fold'"),
+        (r#""ops": [], "load_rewrites": {"rules": [], "only_at": {"a": []}}"#, "'only_at' has 'a'"),
+        (r#""ops": [], "load_rewrites": {"only_at": {"a": ["Ad"]}}"#, "no operator 'Ad'"),
+        (r#""ops": [], "load_rewrites": {"limits": {"odd": true}}"#, "unknown field `odd`"),
     ] {
         let settings = with_table(&format!(r#"{{"backend": "mine", {rest}}}"#));
         let error = try_check(&conv_relu_round(), &settings).unwrap_err().to_string();
@@ -96,8 +94,9 @@ fn a_misspelt_id_gets_a_suggestion() {
 }
 
 #[test]
+#[ignore = "needs TENSORSCOPE_CORPUS"]
 fn the_corpus_tables_load_as_they_are_and_agree_with_the_built_in_ones() {
-    let Some(corpus) = std::env::var_os("TENSORSCOPE_CORPUS") else { return };
+    let corpus = std::env::var_os("TENSORSCOPE_CORPUS").expect("TENSORSCOPE_CORPUS is not set");
     let graph = conv_relu_round();
     let mut compared = 0;
     for built_in in try_check(&graph, &Settings::default()).unwrap().0 {

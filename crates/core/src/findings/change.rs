@@ -86,8 +86,11 @@ fn declined_rewrite(report: &Report) -> Option<Weighted> {
 }
 
 fn missed_fusion(report: &Report) -> Option<Weighted> {
-    let named = |id: &str| report.backends.iter().find(|backend| backend.backend == id);
-    let backend = named(report.settings.backends.first().map_or("ort-webgpu", |id| id))?;
+    let backend =
+        report.backends.iter().find(|backend| match report.settings.backends.first() {
+            Some(named) => backend.backend == *named,
+            None => !backend.is_own && tensorscope_backends::is_featured(&backend.backend),
+        })?;
     let worst = backend.missed.iter().max_by_key(|missed| missed.bytes)?;
     let alike = || {
         backend

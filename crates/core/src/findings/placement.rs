@@ -6,12 +6,9 @@ use tensorscope_report::{BackendSummary, Question, Report, Severity};
 use super::Weighted;
 use crate::diagnostics::listed;
 
-/// Unless the user names backends, these get a finding of their own: they are the browser's.
-const FEATURED: [&str; 2] = ["ort-webgpu", "webgpu"];
-
 pub(super) fn findings(report: &Report) -> Vec<Weighted> {
     let is_featured = |backend: &&BackendSummary| {
-        !report.settings.backends.is_empty() || FEATURED.contains(&&*backend.backend)
+        !report.settings.backends.is_empty() || tensorscope_backends::is_featured(&backend.backend)
     };
     let is_ready =
         |backend: &&BackendSummary| backend.legality.is_some_and(|legality| legality.compile_ready);

@@ -1,5 +1,6 @@
 //! The engine as a whole, on graphs built here.
 
+mod backends;
 mod compare;
 mod cost;
 mod einsum;

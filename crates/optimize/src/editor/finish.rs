@@ -11,7 +11,9 @@ impl Editor {
     /// Puts the nodes back into the graph. No edit may follow.
     pub fn assemble(&mut self) {
         self.declare_types();
-        self.declare_attention_widths();
+        if self.settings.target.quirks().attention_needs_value_width {
+            self.declare_attention_widths();
+        }
         self.graph.body.nodes = self.take_nodes(0);
     }
 
@@ -58,8 +60,7 @@ impl Editor {
         }
     }
 
-    /// States the width of the values of each Attention that splits its own heads. Where ONNX's
-    /// inference cannot find that width it takes zero, and ONNX Runtime then refuses the model.
+    /// States the width of the values of each Attention that splits its own heads.
     fn declare_attention_widths(&mut self) {
         let width_at = |key| {
             let node = self.node(key);

@@ -7,14 +7,14 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::algebra::clip_bounds;
 use super::prelude::*;
 use super::products::scaled;
-use super::{missing_from_opset, softmax_axis};
+use super::softmax_axis;
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "recognize-gelu",
         pass: Pass::Fusion,
         summary: "Turns GELU, written with Erf or with Tanh, into Gelu.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Recognize,
         roots: &[Op::Mul, Op::Div],
         apply: recognize_gelu,
@@ -153,8 +153,8 @@ fn gated<'a>(product: NodeRef<'a>, functions: &[Op]) -> Option<Gated<'a>> {
 }
 
 fn replace(root: NodeRef, op: Op, since: u32, x: ValueRef, attrs: Attrs) -> Outcome {
-    if !root.allows(since) {
-        return missing_from_opset(op, since);
+    if let Some(reason) = root.refusal(op, since) {
+        return decline(reason);
     }
     let mut patch = Patch::at(root);
     let result = patch.op_since(since, op, &[x.id], attrs);
@@ -168,7 +168,7 @@ fn recognize_gelu(node: NodeRef) -> Outcome {
         Op::Erf => ([0.0, FRAC_1_SQRT_2, 0.0, 0.0], Attrs::default()),
         _ => ([0.0, slope, 0.0, slope * 0.044_715], Attrs::default().with("approximate", "tanh")),
     };
-    require(function.op == Op::Erf || node.target() != Target::RuntimeBasic)?;
+    require(function.op == Op::Erf || !node.limits().gelu_only_with_erf)?;
     // Both functions are odd, and the spelling with erfc negates argument and result.
     let sign = argument[1].signum();
     require(is_close(argument.map(|c| c * sign), wanted, x))?;
@@ -179,9 +179,6 @@ fn recognize_gelu(node: NodeRef) -> Outcome {
 fn recognize_silu(node: NodeRef) -> Outcome {
     let Gated { x, argument, gate, .. } = gated(node, &[Op::Sigmoid])?;
     let ([0.0, alpha, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0]) = (argument, gate) else { return None };
-    if node.target() == Target::Export && node.editor.settings.opset > 24 {
-        return decline("ONNX Runtime loads Swish only in a model of opset 24");
-    }
     replace(node, Op::Swish, 24, x, Attrs::default().with("alpha", alpha as f32))
 }
 
@@ -204,7 +201,10 @@ fn recognize_hard_swish(node: NodeRef) -> Outcome {
             && is_close(line, [0.5, 1.0 / 6.0, 0.0, 0.0], x)
     };
     require(is_hard_sigmoid && x.dtype() != Some(DType::F64))?;
-    if function.op == Op::Clip && !node.allows(14) && node.allows(hard_since(6, x)) {
+    if function.op == Op::Clip
+        && !node.allows(Op::HardSwish, 14)
+        && node.allows(Op::HardSigmoid, hard_since(6, x))
+    {
         let mut patch = Patch::at(node);
         let gate =
             patch.op_with(Op::HardSigmoid, &[x.id], Attrs::default().with("alpha", 1.0 / 6.0));

@@ -13,7 +13,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "fold-batch-norm",
         pass: Pass::Fusion,
         summary: "Folds BatchNormalization into the convolution or matrix product before it.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Combine,
         roots: &[Op::BatchNormalization],
         apply: fold_batch_norm,
@@ -22,7 +22,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "fold-scale",
         pass: Pass::Fusion,
         summary: "Folds a constant factor into the weights of the layer before it.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Combine,
         roots: &[Op::Mul, Op::Div],
         apply: fold_scale,
@@ -31,7 +31,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "fold-bias",
         pass: Pass::Fusion,
         summary: "Folds a constant term into the bias of the layer before it.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Combine,
         roots: &[Op::Add, Op::Sub],
         apply: fold_bias,
@@ -67,7 +67,7 @@ impl<'a> Layer<'a> {
             Op::ConvTranspose if node.attrs.int("group").unwrap_or(1) == 1 => (1, 1),
             Op::Gemm if is_one("beta") => (1, usize::from(!node.attrs.flag("transB", false))),
             Op::MatMul if weight.rank()? == 2 => (rank.checked_sub(1)?, 1),
-            _ if node.target() == Target::RuntimeBasic => return None,
+            _ if node.limits().keeps_normalization_weights => return None,
             Op::BatchNormalization if is_inference(node) => (1, 0),
             Op::InstanceNormalization => (1, 0),
             Op::LayerNormalization | Op::RMSNormalization if weight.rank()? == 1 => {
@@ -186,10 +186,9 @@ fn fold_batch_norm(node: NodeRef) -> Outcome {
 fn variable_and_constant(node: NodeRef) -> Option<(ValueRef, ValueRef)> {
     let (x, c) = with_constant(node)?;
     let is_ordered = matches!(node.op, Op::Add | Op::Mul) || node.input(0) == Some(x);
-    // ONNX Runtime folds these only into a Conv.
-    let is_known = node.target() != Target::RuntimeBasic
-        || x.made_by(Op::Conv).is_some() && matches!(node.op, Op::Add | Op::Mul);
-    (is_ordered && is_known && x.has_shape_of(node.output(0)?)).then_some((x, c))
+    let is_allowed =
+        !node.limits().folds_arithmetic_only_into_conv || x.made_by(Op::Conv).is_some();
+    (is_ordered && is_allowed && x.has_shape_of(node.output(0)?)).then_some((x, c))
 }
 
 fn fold_scale(node: NodeRef) -> Outcome {

@@ -9,7 +9,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "remove-neutral-operand",
         pass: Pass::ConstantFolding,
         summary: "Removes x + 0, x * 1, x / 1, x ^ 1, their logical kin, and a Where that cannot vary.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Pow, Op::And, Op::Or, Op::Xor, Op::Where],
         apply: remove_neutral_operand,
@@ -18,7 +18,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "remove-repeated-function",
         pass: Pass::ConstantFolding,
         summary: "Removes a second Neg, Not, Relu, Abs or rounding, and a Relu that a Clip covers.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[Op::Neg, Op::Not, Op::Relu, Op::Abs, Op::Floor, Op::Ceil, Op::Round, Op::Clip],
         apply: remove_repeated_function,
@@ -27,7 +27,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "absorb-inverse",
         pass: Pass::ConstantFolding,
         summary: "Turns x * (1 / y) into x / y and x + (-y) into x - y, and swaps a Where after Not.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Combine,
         roots: &[Op::Mul, Op::Add, Op::Sub, Op::Where],
         apply: absorb_inverse,
@@ -122,10 +122,7 @@ fn absorb_inverse(node: NodeRef) -> Outcome {
     let (op, inputs) = match node.op {
         Op::Mul => {
             let divided = |x: ValueRef, factor: ValueRef| {
-                // ONNX Runtime's rule knows only the spelling with Div.
-                require(
-                    node.target() != Target::RuntimeBasic || factor.made_by(Op::Div).is_some(),
-                )?;
+                require(!node.limits().inverse_only_as_div || factor.made_by(Op::Div).is_some())?;
                 Some(vec![x.id, inverse_of(factor).filter(|_| factor.is_read_once())?.id])
             };
             (Op::Div, node.either(divided)?)
@@ -134,7 +131,6 @@ fn absorb_inverse(node: NodeRef) -> Outcome {
             let condition = node.input(0)?.made_by(Op::Not)?.input(0)?;
             (Op::Where, vec![condition.id, node.input(2)?.id, node.input(1)?.id])
         }
-        _ if node.target() == Target::RuntimeBasic => return None,
         Op::Add => (Op::Sub, node.either(|x, y| Some(vec![x.id, negated(y)?]))?),
         _ => (Op::Add, vec![node.input(0)?.id, negated(node.input(1)?)?]),
     };

@@ -7,15 +7,13 @@ use crate::editor::FOLD_GROWTH_LIMIT;
 
 /// The most bytes that all folds together may add to the constants.
 const TOTAL_GROWTH_LIMIT: u64 = 64 << 20;
-/// ONNX Runtime folds in memory, where it has no file to keep small.
-const RUNTIME_GROWTH_LIMIT: u64 = 1 << 30;
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "fold-constants",
         pass: Pass::ConstantFolding,
         summary: "Replaces a node of constants by its result, within a growth budget.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[],
         apply: fold_constants,
@@ -24,7 +22,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "fold-fixed-sizes",
         pass: Pass::ConstantFolding,
         summary: "Replaces shape arithmetic whose result is a fixed number by that number.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[],
         apply: fold_fixed_sizes,
@@ -33,7 +31,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "inline-branch",
         pass: Pass::ConstantFolding,
         summary: "Replaces an If whose condition is known by the branch that it takes.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[Op::If],
         apply: inline_branch,
@@ -50,8 +48,8 @@ fn fold_constants(node: NodeRef) -> Outcome {
     let is_freed = |value: &ValueRef| value.is_read_once() || node.op == Op::Identity;
     let freed = node.operands().filter(is_freed).filter_map(|value| value.constant()?.byte_len());
     let growth = written.saturating_sub(freed.fold(0, u64::saturating_add));
-    let allowed = match node.target() {
-        Target::RuntimeBasic => RUNTIME_GROWTH_LIMIT,
+    let allowed = match node.limits().fold_growth_bytes {
+        Some(limit) => limit,
         _ if node.op == Op::Constant => u64::MAX,
         // Shapes and scalars always fold, or the chains that they are part of would stay.
         _ => TOTAL_GROWTH_LIMIT.saturating_sub(node.editor.growth).clamp(4096, FOLD_GROWTH_LIMIT),
@@ -66,8 +64,6 @@ fn fold_constants(node: NodeRef) -> Outcome {
 }
 
 fn fold_fixed_sizes(node: NodeRef) -> Outcome {
-    // ONNX Runtime folds a Shape that is wholly static, but follows no single size through a chain.
-    require(node.target() != Target::RuntimeBasic || node.op == Op::Shape)?;
     require(node.slot().inner.is_empty() && node.output(0)?.known().is_some())?;
     let mut patch = Patch::at(node);
     for result in node.results() {

@@ -19,24 +19,22 @@ mod slices;
 mod space_to_depth;
 mod transposes;
 
-use tensorscope_graph::Op;
-
 pub(crate) use redundancy::MERGE_EQUAL_WEIGHTS;
 
 use crate::inline::INLINE_FUNCTION;
-use crate::rule::{Outcome, Rule, decline};
+use crate::rule::Rule;
 use crate::schedule::REORDER_FOR_MEMORY;
 use crate::upgrade::UPGRADE_OPSET;
 use crate::view::NodeRef;
 
 /// What every rule needs.
 mod prelude {
+    pub(crate) use tensorscope_backends::Quirks;
     pub(crate) use tensorscope_graph::{Attrs, DType, Dim, Op, ValueId};
 
-    pub(crate) use crate::Target;
     pub(crate) use crate::patch::{Patch, forward, set_operand};
     pub(crate) use crate::rule::{
-        EVERY_TARGET, EXPORT_AND_KERNELS, EXPORT_ONLY, Outcome, Pass, Rule, Stage, decline, require,
+        EXPORT_AND_KERNELS, EXPORT_ONLY, Outcome, Pass, Rule, Stage, decline, require,
     };
     pub(crate) use crate::view::{MAX_DEPTH, NodeRef, ValueRef, normalize_axes, normalize_axis};
 }
@@ -67,10 +65,6 @@ const FAMILIES: &[&[Rule]] = &[
 /// Every rule, in the order in which they are tried.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     FAMILIES.iter().copied().flatten()
-}
-
-fn missing_from_opset(op: Op, since: u32) -> Outcome {
-    decline(format!("{} needs opset {since}; export at that opset to use it", op.name()))
 }
 
 /// The one axis that a `Softmax` works on. Before opset 13 it took all from its axis on.

@@ -7,7 +7,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "remove-identity",
         pass: Pass::ConstantFolding,
         summary: "Removes Identity, Dropout outside training, and variadic nodes of one operand.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[Op::Identity, Op::Dropout, Op::Concat, Op::Sum, Op::Mean, Op::Max, Op::Min],
         apply: remove_identity,
@@ -16,7 +16,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "remove-idle-movement",
         pass: Pass::ConstantFolding,
         summary: "Removes a reshape, slice, pad, split, tile or pool that leaves its input as it is.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[
             Op::Reshape,
@@ -38,7 +38,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "simplify-cast",
         pass: Pass::ConstantFolding,
         summary: "Removes a cast to the same type, and skips one that loses nothing.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[Op::Cast, Op::CastLike],
         apply: simplify_cast,
@@ -62,7 +62,6 @@ fn remove_identity(node: NodeRef) -> Outcome {
         }
     } else {
         require(node.inputs.len() == 1)?;
-        require(node.op == Op::Identity || node.target() != Target::RuntimeBasic)?;
     }
     forward(node, node.input(0)?)
 }
@@ -70,8 +69,6 @@ fn remove_identity(node: NodeRef) -> Outcome {
 fn remove_idle_movement(node: NodeRef) -> Outcome {
     let x = node.input(0)?;
     require(x.has_shape_of(node.output(0)?) && node.has_one_result())?;
-    let is_runtimes_rule = matches!(node.op, Op::Slice | Op::Expand);
-    require(is_runtimes_rule || node.target() != Target::RuntimeBasic)?;
     let is_all = |list: Vec<i64>, value: i64| list.iter().all(|&entry| entry == value);
     require(match node.op {
         // A negative step keeps the shape but reverses the order.
@@ -122,7 +119,7 @@ fn simplify_cast(node: NodeRef) -> Outcome {
     }
     let source = x.made_by(Op::Cast)?.input(0)?;
     let first = source.dtype()?;
-    require(node.target() != Target::RuntimeBasic && to.is_computable())?;
+    require(!node.limits().keeps_cast_chains && to.is_computable())?;
     if !is_lossless(first, from) {
         require(first == to)?;
         return decline(format!("the cast to {from} before it rounds or wraps"));

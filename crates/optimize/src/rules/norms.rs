@@ -1,7 +1,6 @@
 //! LayerNorm and RMSNorm, written out in elementary operators.
 
 use super::algebra::inverse_of;
-use super::missing_from_opset;
 use super::prelude::*;
 
 pub(super) const RULES: &[Rule] = &[
@@ -9,7 +8,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "recognize-layer-norm",
         pass: Pass::Fusion,
         summary: "Turns a layer normalization that is written out into LayerNormalization.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Recognize,
         roots: &[Op::Div, Op::Mul, Op::Add],
         apply: |node| match node.op {
@@ -194,10 +193,10 @@ impl<'a> Norm<'a> {
             (Op::RMSNormalization, 23)
         };
         let (axes, dtype) = (&self.variance.axes, self.x.dtype()?);
-        // ONNX Runtime refuses to normalize over no elements.
-        require(!self.normalized_shape()?.contains(&Dim::ZERO))?;
-        if !root.allows(since) {
-            return missing_from_opset(op, since);
+        let is_empty = self.normalized_shape()?.contains(&Dim::ZERO);
+        require(!is_empty || !root.quirks().refuses_empty_normalization)?;
+        if let Some(reason) = root.refusal(op, since) {
+            return decline(reason);
         }
         if !axes.iter().copied().eq(axes[0]..self.x.rank()?) {
             return decline("it normalizes over other axes than the last ones");

@@ -6,7 +6,7 @@ pub(super) const RULES: &[Rule] = &[Rule {
     name: "fold-padding",
     pass: Pass::Fusion,
     summary: "Folds a Pad into the pads of the convolution or pool after it.",
-    targets: EVERY_TARGET,
+    targets: EXPORT_AND_KERNELS,
     stage: Stage::Combine,
     roots: &[Op::Conv, Op::AveragePool, Op::MaxPool],
     apply: fold_padding,

@@ -37,7 +37,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "matmul-add-to-gemm",
         pass: Pass::Fusion,
         summary: "Turns a product of two matrices and the Add after it into a Gemm.",
-        targets: &[Target::Export, Target::RuntimeBasic],
+        targets: EXPORT_ONLY,
         stage: Stage::Pack,
         roots: &[Op::Add, Op::Sum],
         apply: matmul_add_to_gemm,
@@ -46,7 +46,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "transpose-into-gemm",
         pass: Pass::Layout,
         summary: "Lets a Gemm transpose its operands itself.",
-        targets: &[Target::Export, Target::RuntimeBasic],
+        targets: EXPORT_ONLY,
         stage: Stage::Pack,
         roots: &[Op::Gemm, Op::MatMul],
         apply: transpose_into_gemm,
@@ -180,8 +180,8 @@ fn matmul_add_to_gemm(node: NodeRef) -> Outcome {
 }
 
 fn transpose_into_gemm(node: NodeRef) -> Outcome {
-    // Gemm needs a bias before opset 11, and ONNX Runtime leaves MatMul to a later level.
-    require(node.op == Op::Gemm || node.opset >= 11 && node.target() == Target::Export)?;
+    // Gemm needs a bias before opset 11.
+    require(node.op == Op::Gemm || node.opset >= 11)?;
     let (position, source) = (0..2).find_map(|position| {
         let transpose = node.input(position)?.made_once_by(Op::Transpose)?;
         (transpose.perm()? == [1, 0]).then_some((position, transpose.input(0)?))

@@ -8,7 +8,7 @@ pub(crate) const MERGE_EQUAL_WEIGHTS: Rule = Rule {
     name: "merge-equal-weights",
     pass: Pass::CommonSubexpressions,
     summary: "Keeps one copy of constants that are equal.",
-    targets: EVERY_TARGET,
+    targets: EXPORT_AND_KERNELS,
     stage: Stage::Simplify,
     roots: &[],
     apply: merge_equal_weights,
@@ -19,7 +19,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "remove-dead-node",
         pass: Pass::DeadCode,
         summary: "Removes a node that no output depends on.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[],
         apply: remove_dead_node,
@@ -29,7 +29,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "merge-equal-nodes",
         pass: Pass::CommonSubexpressions,
         summary: "Keeps one of the nodes that have the same operator, operands and attributes.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[],
         apply: merge_equal_nodes,
@@ -56,8 +56,7 @@ fn merge_equal_weights(node: NodeRef) -> Outcome {
 
 fn merge_equal_nodes(node: NodeRef) -> Outcome {
     let twin = node.editor.node(node.editor.twin(node.key)?);
-    // Each reader of a dequantized value needs its own node for a runtime to see an integer kernel.
-    require(node.op != Op::DequantizeLinear || node.target() != Target::RuntimeBasic)?;
+    require(node.op != Op::DequantizeLinear || !node.limits().keeps_equal_dequantizers)?;
     let mut patch = Patch::at(node);
     node.results().zip(twin.results()).for_each(|(old, new)| patch.replace(old, new.id));
     patch.edit.merged_into = Some(twin.key);

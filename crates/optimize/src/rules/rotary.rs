@@ -2,7 +2,6 @@
 
 use tensorscope_graph::{Constant, Contents, Node};
 
-use super::missing_from_opset;
 use super::prelude::*;
 use super::sizes::size_list;
 use super::slices::whole_of;
@@ -131,8 +130,8 @@ impl<'a> Made<'a> {
 fn recognize_rotary(node: NodeRef) -> Outcome {
     let is_whole = node.op == Op::Add;
     let Rotation { x, cos, sin } = if is_whole { whole_form(node)? } else { half_form(node)? };
-    if !node.allows(SINCE) {
-        return missing_from_opset(Op::RotaryEmbedding, SINCE);
+    if let Some(reason) = node.refusal(Op::RotaryEmbedding, SINCE) {
+        return decline(reason);
     }
     require(matches!(x.dtype()?, DType::F32 | DType::F16) && cos.has_shape_of(sin))?;
     if is_whole && [cos, sin].iter().any(|&table| Made::of(table).repeats_halves().is_none()) {

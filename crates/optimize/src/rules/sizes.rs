@@ -36,7 +36,7 @@ pub(super) const RULES: &[Rule] = &[
         name: "constant-reshape-target",
         pass: Pass::ConstantFolding,
         summary: "Writes the computed target of a Reshape as a constant with 0 and -1.",
-        targets: EVERY_TARGET,
+        targets: EXPORT_AND_KERNELS,
         stage: Stage::Simplify,
         roots: &[Op::Reshape],
         apply: constant_reshape_target,

@@ -82,7 +82,7 @@ fn no_call_outlives_its_function() {
 #[test]
 fn a_scalar_may_be_transposed_and_reduced() {
     let given = graph(17, "x: 4; s = ReduceMax x keepdims=0; t = Transpose s; y = ReduceSum t");
-    let result = checked(&given, &OptimizationConfig::default(), Target::RuntimeBasic);
+    let result = checked(&given, &OptimizationConfig::default(), Target::Load(Default::default()));
     assert!(!fired(&result, "push-transposes"));
 }
 

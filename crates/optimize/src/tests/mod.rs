@@ -21,7 +21,7 @@ fn sizes(graph: &Graph) -> Bindings {
 #[track_caller]
 fn checked(graph: &Graph, config: &OptimizationConfig, target: Target) -> Optimized {
     let open = Bindings::default();
-    let verification = verify(graph, &open, config, target, &sizes(graph)).unwrap();
+    let verification = verify(graph, &open, config, target.clone(), &sizes(graph)).unwrap();
     assert!(verification.matches, "{verification:?}");
     let optimized = optimize(graph, &open, config, target).unwrap();
     let stats = &optimized.stats;

@@ -93,7 +93,7 @@ fn random_graphs_keep_their_outputs() {
         let (graph, open) = (graph(17, &text), Default::default());
         let config = record!(OptimizationConfig { opset: (seed % 2 == 0).then_some(23) });
         for target in [Target::Export, Target::Kernels] {
-            let result = verify(&graph, &open, &config, target, &sizes(&graph));
+            let result = verify(&graph, &open, &config, target.clone(), &sizes(&graph));
             assert!(result.as_ref().is_ok_and(|it| it.matches), "{target:?} {result:?}\n{text}");
             let rewrites = optimize(&graph, &open, &config, target).unwrap().stats.rewrites;
             rules.extend(rewrites.into_iter().map(|rewrite| rewrite.rule));

@@ -35,8 +35,8 @@ fn each_rule_fires_where_it_should_and_nowhere_else() {
             assert!(!fired(&exported(&stays), rule), "{rule} fired on its near miss");
             let off = record!(OptimizationConfig { disabled: vec![rule.to_owned()] });
             assert!(!fired(&checked(&fires, &off, Target::Export), rule));
-            for target in [Target::Kernels, Target::RuntimeBasic] {
-                checked(&fires, &OptimizationConfig::default(), target);
+            for target in [Target::Kernels, Target::Load(Default::default())] {
+                checked(&fires, &OptimizationConfig::default(), target.clone());
                 checked(&stays, &OptimizationConfig::default(), target);
             }
         };

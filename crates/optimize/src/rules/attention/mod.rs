@@ -5,7 +5,6 @@ mod pattern;
 
 use tensorscope_graph::Node;
 
-use super::missing_from_opset;
 use super::prelude::*;
 use super::sizes::size_list;
 use super::transposes::permuted;
@@ -54,10 +53,10 @@ pub(super) const RULES: &[Rule] = &[
 
 fn recognize_attention(node: NodeRef) -> Outcome {
     let pattern = Pattern::ending_at(node)?;
-    if !node.allows(SINCE) {
-        return missing_from_opset(Op::Attention, SINCE);
+    if let Some(reason) = node.refusal(Op::Attention, SINCE) {
+        return decline(reason);
     }
-    if let Some(reason) = pattern.obstacle(node.target()) {
+    if let Some(reason) = pattern.obstacle(node.quirks()) {
         return decline(reason);
     }
     let mut patch = Patch::at(node);
@@ -71,7 +70,7 @@ fn recognize_attention(node: NodeRef) -> Outcome {
     }
     if !pattern.masks.is_empty() {
         attention.inputs.push(Some(additive_mask(&mut patch, &pattern)?));
-        if node.target() == Target::Kernels && !pattern.zeroes_blind_rows {
+        if node.quirks().attention_can_keep_masked_rows && !pattern.zeroes_blind_rows {
             attention.attrs.set(tensorscope_ops::KEEPS_BLIND_ROWS, 1);
         }
     }
@@ -101,17 +100,17 @@ fn additive_mask(patch: &mut Patch, pattern: &Pattern) -> Option<ValueId> {
         shape = broadcast(&shape, source.shape()?)?;
     }
     let mut mask = sum?;
-    // ONNX Runtime takes the lowest float for minus infinity, and zeroes a row that is full of it,
-    // where Softmax gives an average. The next float up behaves as the original did.
-    if dtype == DType::F32 && patch.root.target() == Target::Export {
+    let quirks = patch.root.quirks();
+    // The next float up behaves as the lowest did under Softmax.
+    if dtype == DType::F32 && quirks.attention_takes_lowest_float_for_infinity {
         let almost_one = patch.scalar(dtype, 1f32.next_down().into());
         mask = patch.op(Op::Mul, &[mask, almost_one]);
     }
-    // A mask with too few keys is padded, not repeated, and ONNX Runtime does not repeat a mask
-    // over the queries either.
+    // A mask with too few keys is padded, not repeated.
     let grid = &scores[scores.len() - 2..];
     let has = |axis: usize| shape.iter().rev().nth(1 - axis) == Some(&grid[axis]);
-    let needs = [!has(0) && (patch.root.target() == Target::Export || shape.len() < 2), !has(1)];
+    let needs =
+        [!has(0) && (quirks.attention_needs_mask_for_each_query || shape.len() < 2), !has(1)];
     if needs.contains(&true) {
         let sizes = [0, 1].map(|axis| if needs[axis] { grid[axis].clone() } else { Dim::ONE });
         let sizes = size_list(patch, &sizes, &[pattern.query.value, pattern.key.value])?;

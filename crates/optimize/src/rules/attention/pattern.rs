@@ -193,7 +193,7 @@ impl<'a> Pattern<'a> {
     }
 
     /// Why Attention cannot stand for it.
-    pub fn obstacle(&self, target: Target) -> Option<&'static str> {
+    pub fn obstacle(&self, quirks: &Quirks) -> Option<&'static str> {
         let rank = self.query.perm.len();
         let is_shared = |axis| axis == 1 && self.key.extent(axis) == Some(&Dim::ONE);
         let agree = |axis| {
@@ -220,7 +220,10 @@ impl<'a> Pattern<'a> {
             Some("it replaces masked scores by a number too close to zero to be added instead")
         } else if [&self.query, &self.key, &self.value].iter().any(|it| it.value.is_empty()) {
             Some("one of its operands is empty")
-        } else if target == Target::Export && rank == 3 && self.value.extent(2)?.fixed().is_none() {
+        } else if quirks.attention_needs_value_width
+            && rank == 3
+            && self.value.extent(2)?.fixed().is_none()
+        {
             Some("its values have a symbolic width, which ONNX's inference would take for zero")
         } else {
             None

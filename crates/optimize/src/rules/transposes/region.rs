@@ -41,7 +41,7 @@ fn is_movable(node: NodeRef, rank: usize) -> bool {
         op if REDUCTIONS.contains(&op) => {
             node.list("axes", 1).and_then(|axes| normalize_axes(&axes, rank)).is_some_and(|axes| {
                 let is_last = matches!(axes[..], [axis] if axis + 1 == rank);
-                !is_last || op == Op::ReduceMean && !node.allows(17)
+                !is_last || op == Op::ReduceMean && !node.allows(Op::LayerNormalization, 17)
             })
         }
         // PRelu's slope may not have the rank of a transposed constant in every runtime.
