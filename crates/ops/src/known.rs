@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use tensorscope_graph::{DType, Dim, Scalar, is_literal_sized};
-use tensorscope_prim::{BinaryOp, BufferId, Expr, ExprKind, Lane, Primitive, UnaryOp};
+use tensorscope_prim::{BinaryOp, BufferId, ComputeType, Expr, ExprKind, Primitive, UnaryOp};
 
 use crate::tape::Tape;
 
@@ -54,9 +54,9 @@ impl Known {
         }
     }
 
-    fn unary(self, op: UnaryOp, lane: Lane) -> Known {
+    fn unary(self, op: UnaryOp, compute_type: ComputeType) -> Known {
         match (op, self) {
-            (_, Known::Scalar(value)) => Known::Scalar(op.apply(value).cast(lane.dtype())),
+            (_, Known::Scalar(value)) => Known::Scalar(op.apply(value).cast(compute_type.dtype())),
             (UnaryOp::Neg, Known::Size(dim)) => Known::Size(-&dim),
             (UnaryOp::Abs, Known::Size(dim)) if Dim::ZERO.is_at_most(&dim) => Known::Size(dim),
             (UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round, size) => size,
@@ -64,17 +64,17 @@ impl Known {
         }
     }
 
-    /// `lane` is that of the operands.
-    fn binary(&self, op: BinaryOp, other: &Known, lane: Lane) -> Known {
+    /// `compute_type` is that of the operands.
+    fn binary(&self, op: BinaryOp, other: &Known, compute_type: ComputeType) -> Known {
         if let (Known::Scalar(a), Known::Scalar(b)) = (self, other) {
             let result = op.apply(*a, *b);
             return Known::Scalar(if op.is_comparison() {
                 result
             } else {
-                result.cast(lane.dtype())
+                result.cast(compute_type.dtype())
             });
         }
-        let (Some(a), Some(b), Lane::Int) = (self.dim(), other.dim(), lane) else {
+        let (Some(a), Some(b), ComputeType::Int) = (self.dim(), other.dim(), compute_type) else {
             return Known::Unknown;
         };
         let decide = |holds: bool, fails: bool| match holds || fails {
@@ -164,7 +164,7 @@ impl Evaluator<'_> {
                 let reduce = |outer: Vec<i64>| {
                     points(&extents).try_fold(Known::Scalar(op.identity(dtype)), |so_far, inner| {
                         let next = self.expr(body, &[outer.as_slice(), &inner].concat())?;
-                        Some(so_far.binary(op.binary(), &next, body.lane()))
+                        Some(so_far.binary(op.binary(), &next, body.compute_type()))
                     })
                 };
                 points(shape).map(reduce).collect()
@@ -211,7 +211,7 @@ impl Evaluator<'_> {
     fn expr(&mut self, expr: &Expr, at: &[i64]) -> Option<Known> {
         self.fuel = self.fuel.checked_sub(1)?;
         Some(match expr.kind() {
-            ExprKind::Const(value) => Known::Scalar(value.cast(expr.lane().dtype())),
+            ExprKind::Const(value) => Known::Scalar(value.cast(expr.compute_type().dtype())),
             ExprKind::Size(dim) => dim.clone().into(),
             ExprKind::Axis(axis) => Known::Scalar(Scalar::Int(*at.get(*axis)?)),
             ExprKind::Load(buffer, indices) => {
@@ -219,9 +219,9 @@ impl Evaluator<'_> {
                 let position = self.position(*buffer, indices, at);
                 position.and_then(|position| known.get(position).cloned()).unwrap_or(Known::Unknown)
             }
-            ExprKind::Unary(op, x) => self.expr(x, at)?.unary(*op, expr.lane()),
+            ExprKind::Unary(op, x) => self.expr(x, at)?.unary(*op, expr.compute_type()),
             ExprKind::Binary(op, a, b) => {
-                self.expr(a, at)?.binary(*op, &self.expr(b, at)?, a.lane())
+                self.expr(a, at)?.binary(*op, &self.expr(b, at)?, a.compute_type())
             }
             ExprKind::Cast(dtype, x) => self.expr(x, at)?.cast(*dtype),
             ExprKind::Select(condition, a, b) => match self.expr(condition, at)?.scalar() {

@@ -2,16 +2,13 @@
 
 use tensorscope_prim::ReduceOp;
 
-use crate::Term;
-
-/// Loop variables, outermost first. An extent of 1 has none.
-pub type Axes = Vec<Term>;
+use crate::expr::{Axes, ExprId};
 
 /// `output[position] = value`, where `position` is row-major.
 #[derive(Clone, Copy, Debug)]
 pub struct Store {
-    pub position: Term,
-    pub value: Term,
+    pub position: ExprId,
+    pub value: ExprId,
 }
 
 #[derive(Clone, Debug)]
@@ -59,8 +56,8 @@ pub struct Rows {
 #[derive(Clone, Copy, Debug)]
 pub struct Stage {
     pub op: ReduceOp,
-    pub body: Term,
-    pub result: Term,
+    pub body: ExprId,
+    pub result: ExprId,
 }
 
 /// `result = sum over depth of left * right`, then a store that uses `result`.
@@ -72,9 +69,9 @@ pub struct Contraction {
     /// Used by `right` alone.
     pub columns: Axes,
     pub depth: Axes,
-    pub left: Term,
-    pub right: Term,
-    pub result: Term,
+    pub left: ExprId,
+    pub right: ExprId,
+    pub result: ExprId,
     pub store: Store,
 }
 
@@ -88,15 +85,15 @@ pub struct Attention {
     pub depth: Axes,
     /// The axes of one value.
     pub width: Axes,
-    pub query: Term,
-    pub key: Term,
+    pub query: ExprId,
+    pub key: ExprId,
     /// Stands for the sum over `depth` of `query * key` in `score`.
-    pub product: Term,
-    pub score: Term,
-    pub value: Term,
+    pub product: ExprId,
+    pub score: ExprId,
+    pub value: ExprId,
     /// Whether a query that may see no key gives zeros instead of NaN.
     pub zero_if_masked: bool,
-    pub result: Term,
+    pub result: ExprId,
     pub store: Store,
 }
 
@@ -109,13 +106,13 @@ pub struct Line {
 }
 
 impl Nest {
-    /// Every term that is evaluated.
-    pub fn roots(&self) -> Vec<Term> {
+    /// Every expression that is evaluated.
+    pub fn roots(&self) -> Vec<ExprId> {
         self.clone().roots_mut().into_iter().map(|root| *root).collect()
     }
 
-    pub(crate) fn roots_mut(&mut self) -> Vec<&mut Term> {
-        fn with<'a>(mut roots: Vec<&'a mut Term>, store: &'a mut Store) -> Vec<&'a mut Term> {
+    pub(crate) fn roots_mut(&mut self) -> Vec<&mut ExprId> {
+        fn with<'a>(mut roots: Vec<&'a mut ExprId>, store: &'a mut Store) -> Vec<&'a mut ExprId> {
             roots.extend([&mut store.value, &mut store.position]);
             roots
         }
@@ -139,7 +136,7 @@ impl Nest {
     }
 
     /// Every loop variable and placeholder.
-    pub(crate) fn variables_mut(&mut self) -> Vec<&mut Term> {
+    pub(crate) fn variables_mut(&mut self) -> Vec<&mut ExprId> {
         match self {
             Nest::Elementwise(pieces) => pieces.iter_mut().flat_map(|p| &mut p.axes).collect(),
             Nest::Rows(Rows { rows, columns, stages, .. }) => {

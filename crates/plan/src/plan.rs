@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tensorscope_graph::{DType, NodeId, Op, ValueId, element_count};
 use tensorscope_prim::{BufferId, Source, Work};
 
-use crate::{Nest, Terms};
+use crate::{ExprArena, Nest};
 
 /// WebGPU's default `maxStorageBufferBindingSize`.
 pub(crate) const DEFAULT_MAX_BINDING_BYTES: u64 = 128 << 20;
@@ -114,7 +114,7 @@ pub(crate) fn packed_bytes(elements: u64, element_bits: u64) -> u64 {
 pub struct Kernel {
     /// Its skeleton and its operators, such as `matmul_Gemm_Relu`. It holds no text of the user's.
     pub name: String,
-    /// The operator at its heart.
+    /// The operator of its anchor: the step that decides its skeleton.
     pub op: Op,
     /// Sorted.
     pub origins: Vec<NodeId>,
@@ -132,7 +132,7 @@ pub struct Kernel {
     /// How many of the program's primitives it stands for.
     pub steps: u32,
     pub nest: Nest,
-    pub terms: Terms,
+    pub exprs: ExprArena,
 }
 
 impl Kernel {

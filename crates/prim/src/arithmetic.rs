@@ -5,7 +5,7 @@ use tensorscope_graph::{DType, Scalar};
 /// The type that arithmetic happens in. Narrower element types widen on load, and wrap or round
 /// on store. Mixed operands are promoted to the later variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Lane {
+pub enum ComputeType {
     Bool,
     /// Every signed type, and the unsigned ones below 32 bits.
     Int,
@@ -14,30 +14,30 @@ pub enum Lane {
     F64,
 }
 
-impl Lane {
-    pub fn of(dtype: DType) -> Lane {
+impl ComputeType {
+    pub fn of(dtype: DType) -> ComputeType {
         match dtype {
-            DType::Bool => Lane::Bool,
-            DType::U32 | DType::U64 => Lane::Uint,
-            DType::F64 => Lane::F64,
-            _ if dtype.is_integer() => Lane::Int,
-            _ => Lane::F32,
+            DType::Bool => ComputeType::Bool,
+            DType::U32 | DType::U64 => ComputeType::Uint,
+            DType::F64 => ComputeType::F64,
+            _ if dtype.is_integer() => ComputeType::Int,
+            _ => ComputeType::F32,
         }
     }
 
-    /// The element type that holds every value of the lane.
+    /// The element type that holds every value of the compute type.
     pub fn dtype(self) -> DType {
         match self {
-            Lane::Bool => DType::Bool,
-            Lane::Int => DType::I64,
-            Lane::Uint => DType::U64,
-            Lane::F32 => DType::F32,
-            Lane::F64 => DType::F64,
+            ComputeType::Bool => DType::Bool,
+            ComputeType::Int => DType::I64,
+            ComputeType::Uint => DType::U64,
+            ComputeType::F32 => DType::F32,
+            ComputeType::F64 => DType::F64,
         }
     }
 
     pub fn is_float(self) -> bool {
-        self >= Lane::F32
+        self >= ComputeType::F32
     }
 }
 
@@ -82,7 +82,7 @@ impl UnaryOp {
         !matches!(self, Neg | Abs | Sign | Not | Floor | Ceil | Round | IsNan | IsInf)
     }
 
-    /// A float result still has to be rounded to its lane.
+    /// A float result still has to be rounded to its compute type.
     #[inline(always)]
     pub fn apply(self, operand: Scalar) -> Scalar {
         use {Scalar::*, UnaryOp::*};
@@ -200,7 +200,7 @@ impl BinaryOp {
         matches!(self, BinaryOp::Eq | BinaryOp::Lt | BinaryOp::Le)
     }
 
-    /// The operands share a lane. A float result still has to be rounded to it.
+    /// The operands share a compute type. A float result still has to be rounded to it.
     #[inline(always)]
     pub fn apply(self, left: Scalar, right: Scalar) -> Scalar {
         let result = match (left, right) {
@@ -267,6 +267,6 @@ impl ReduceOp {
             (ReduceOp::Min, None) => Scalar::Float(f64::INFINITY),
             (ReduceOp::Max, None) => Scalar::Float(f64::NEG_INFINITY),
         };
-        wide.cast(Lane::of(dtype).dtype())
+        wide.cast(ComputeType::of(dtype).dtype())
     }
 }

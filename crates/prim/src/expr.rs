@@ -1,4 +1,4 @@
-//! The scalar expression at the heart of a loop nest.
+//! The scalar expression that is the body of a loop nest.
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 use std::sync::Arc;
@@ -6,11 +6,15 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::{DType, Dim, Scalar};
 
-use crate::{BinaryOp, BufferId, Lane, UnaryOp};
+use crate::arithmetic::{BinaryOp, ComputeType, UnaryOp};
+
+/// A tensor at the level of primitives. Exactly one primitive writes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BufferId(pub u32);
 
 #[derive(Debug)]
 pub enum ExprKind {
-    /// A float keeps its full precision here, and is rounded to the lane where it is used.
+    /// A float keeps its full precision here, and is rounded to the compute type where it is used.
     Const(Scalar),
     /// A symbolic size. A [`crate::Program`] has none.
     Size(Dim),
@@ -20,9 +24,9 @@ pub enum ExprKind {
     /// is harmless, so a `Select` may guard it.
     Load(BufferId, Vec<Expr>),
     Unary(UnaryOp, Expr),
-    /// Both operands have one lane.
+    /// Both operands have one compute type.
     Binary(BinaryOp, Expr, Expr),
-    /// A `Bool` condition, then two values of one lane.
+    /// A `Bool` condition, then two values of one compute type.
     Select(Expr, Expr, Expr),
     /// The value that a store to this type and a load would give.
     Cast(DType, Expr),
@@ -31,45 +35,46 @@ pub enum ExprKind {
 #[derive(Debug)]
 struct Inner {
     kind: ExprKind,
-    lane: Lane,
+    compute_type: ComputeType,
     axes: u64,
     loads: bool,
 }
 
 /// A shared, immutable expression. Operators accept numbers, [`Dim`]s and references, promote
-/// mixed lanes, and fold integer constants.
+/// mixed compute types, and fold integer constants.
 #[derive(Clone, Debug)]
 pub struct Expr(Arc<Inner>);
 
 impl Expr {
-    fn new(kind: ExprKind, lane: Lane) -> Expr {
+    fn new(kind: ExprKind, compute_type: ComputeType) -> Expr {
         let own_axis =
             if let ExprKind::Axis(axis) = kind { 1u64.unbounded_shl(axis as u32) } else { 0 };
         let axes = kind.operands().fold(own_axis, |axes, operand| axes | operand.axes());
         let loads = matches!(kind, ExprKind::Load(..)) || kind.operands().any(Expr::has_load);
-        Expr(Arc::new(Inner { kind, lane, axes, loads }))
+        Expr(Arc::new(Inner { kind, compute_type, axes, loads }))
     }
 
-    pub fn constant(value: Scalar, lane: Lane) -> Expr {
-        let wide = if lane.is_float() { DType::F64 } else { lane.dtype() };
-        Expr::new(ExprKind::Const(value.cast(wide)), lane)
+    pub fn constant(value: Scalar, compute_type: ComputeType) -> Expr {
+        let wide = if compute_type.is_float() { DType::F64 } else { compute_type.dtype() };
+        Expr::new(ExprKind::Const(value.cast(wide)), compute_type)
     }
 
     pub fn axis(axis: usize) -> Expr {
-        Expr::new(ExprKind::Axis(axis), Lane::Int)
+        Expr::new(ExprKind::Axis(axis), ComputeType::Int)
     }
 
     pub fn load(buffer: BufferId, dtype: DType, indices: impl IntoIterator<Item = Expr>) -> Expr {
-        let indices = indices.into_iter().map(|index| index.to_lane(Lane::Int)).collect();
-        Expr::new(ExprKind::Load(buffer, indices), Lane::of(dtype))
+        let indices =
+            indices.into_iter().map(|index| index.to_compute_type(ComputeType::Int)).collect();
+        Expr::new(ExprKind::Load(buffer, indices), ComputeType::of(dtype))
     }
 
     pub fn kind(&self) -> &ExprKind {
         &self.0.kind
     }
 
-    pub fn lane(&self) -> Lane {
-        self.0.lane
+    pub fn compute_type(&self) -> ComputeType {
+        self.0.compute_type
     }
 
     /// The axes that it depends on, one bit each.
@@ -95,60 +100,68 @@ impl Expr {
     }
 
     pub fn cast(&self, dtype: DType) -> Expr {
-        let lane = Lane::of(dtype);
+        let compute_type = ComputeType::of(dtype);
         match self.as_constant() {
-            _ if self.lane() == lane && lane.dtype() == dtype => self.clone(),
-            Some(value) if dtype == DType::F32 => Expr::constant(value, lane),
-            Some(value) => Expr::constant(value.cast(dtype), lane),
-            None => Expr::new(ExprKind::Cast(dtype, self.clone()), lane),
+            _ if self.compute_type() == compute_type && compute_type.dtype() == dtype => {
+                self.clone()
+            }
+            Some(value) if dtype == DType::F32 => Expr::constant(value, compute_type),
+            Some(value) => Expr::constant(value.cast(dtype), compute_type),
+            None => Expr::new(ExprKind::Cast(dtype, self.clone()), compute_type),
         }
     }
 
-    pub fn to_lane(&self, lane: Lane) -> Expr {
-        self.cast(lane.dtype())
+    pub fn to_compute_type(&self, compute_type: ComputeType) -> Expr {
+        self.cast(compute_type.dtype())
     }
 
     /// Integers become `F32`; floats stay as they are.
     pub fn to_float(&self) -> Expr {
-        self.to_lane(self.lane().max(Lane::F32))
+        self.to_compute_type(self.compute_type().max(ComputeType::F32))
     }
 
     pub fn unary(&self, op: UnaryOp) -> Expr {
         let operand = if op.is_transcendental() { self.to_float() } else { self.clone() };
         let tests = matches!(op, UnaryOp::IsNan | UnaryOp::IsInf);
-        let lane = if tests { Lane::Bool } else { operand.lane() };
+        let compute_type = if tests { ComputeType::Bool } else { operand.compute_type() };
         match operand.as_constant() {
-            Some(value) => Expr::constant(op.apply(value), lane),
-            None => Expr::new(ExprKind::Unary(op, operand), lane),
+            Some(value) => Expr::constant(op.apply(value), compute_type),
+            None => Expr::new(ExprKind::Unary(op, operand), compute_type),
         }
     }
 
     pub fn binary(&self, op: BinaryOp, other: impl Into<Expr>) -> Expr {
         use {BinaryOp::*, Scalar::Bool, Scalar::Int};
         let other = other.into();
-        let common = self.lane().max(other.lane());
-        let (left, right) = (self.to_lane(common), other.to_lane(common));
-        let lane = if op.is_comparison() { Lane::Bool } else { common };
+        let common = self.compute_type().max(other.compute_type());
+        let (left, right) = (self.to_compute_type(common), other.to_compute_type(common));
+        let compute_type = if op.is_comparison() { ComputeType::Bool } else { common };
         match (op, left.as_constant(), right.as_constant()) {
-            (_, Some(a), Some(b)) if !common.is_float() => Expr::constant(op.apply(a, b), lane),
+            (_, Some(a), Some(b)) if !common.is_float() => {
+                Expr::constant(op.apply(a, b), compute_type)
+            }
             (Add | Sub, _, Some(Int(0))) | (Mul | Div, _, Some(Int(1))) => left,
             (Add, Some(Int(0)), _) | (Mul, Some(Int(1)), _) => right,
             (Mul, Some(Int(0)), _) | (Mul, _, Some(Int(0))) | (Rem, _, Some(Int(1))) => 0.into(),
             (And, _, Some(Bool(true))) | (Or, _, Some(Bool(false))) => left,
             (And, Some(Bool(true)), _) | (Or, Some(Bool(false)), _) => right,
-            _ => Expr::new(ExprKind::Binary(op, left, right), lane),
+            _ => Expr::new(ExprKind::Binary(op, left, right), compute_type),
         }
     }
 
     /// `then` where `self` holds, else `otherwise`.
     pub fn select(&self, then: impl Into<Expr>, otherwise: impl Into<Expr>) -> Expr {
         let (then, otherwise) = (then.into(), otherwise.into());
-        let lane = then.lane().max(otherwise.lane());
-        let (then, otherwise) = (then.to_lane(lane), otherwise.to_lane(lane));
+        let compute_type = then.compute_type().max(otherwise.compute_type());
+        let (then, otherwise) =
+            (then.to_compute_type(compute_type), otherwise.to_compute_type(compute_type));
         match self.as_constant() {
             Some(condition) if condition.to_bool() => then,
             Some(_) => otherwise,
-            None => Expr::new(ExprKind::Select(self.to_lane(Lane::Bool), then, otherwise), lane),
+            None => Expr::new(
+                ExprKind::Select(self.to_compute_type(ComputeType::Bool), then, otherwise),
+                compute_type,
+            ),
         }
     }
 
@@ -204,7 +217,7 @@ impl Expr {
             let rebuilt = match expr.kind() {
                 ExprKind::Const(_) | ExprKind::Size(_) | ExprKind::Axis(_) => expr.clone(),
                 ExprKind::Load(buffer, indices) => {
-                    Expr::load(*buffer, expr.lane().dtype(), indices.iter().map(inner))
+                    Expr::load(*buffer, expr.compute_type().dtype(), indices.iter().map(inner))
                 }
                 ExprKind::Unary(op, x) => inner(x).unary(*op),
                 ExprKind::Binary(op, a, b) => inner(a).binary(*op, inner(b)),
@@ -279,10 +292,10 @@ operators! {
 }
 
 macro_rules! constants {
-    ($($rust:ty => $variant:ident $lane:ident),*) => {
+    ($($rust:ty => $variant:ident $compute_type:ident),*) => {
         $(impl From<$rust> for Expr {
             fn from(value: $rust) -> Expr {
-                Expr::new(ExprKind::Const(Scalar::$variant(value.into())), Lane::$lane)
+                Expr::new(ExprKind::Const(Scalar::$variant(value.into())), ComputeType::$compute_type)
             }
         })*
     };
@@ -291,7 +304,8 @@ constants!(bool => Bool Bool, i32 => Int Int, i64 => Int Int, f32 => Float F32, 
 
 impl From<&Dim> for Expr {
     fn from(dim: &Dim) -> Expr {
-        dim.fixed().map_or_else(|| Expr::new(ExprKind::Size(dim.clone()), Lane::Int), Expr::from)
+        dim.fixed()
+            .map_or_else(|| Expr::new(ExprKind::Size(dim.clone()), ComputeType::Int), Expr::from)
     }
 }
 

@@ -12,8 +12,8 @@ mod primitive;
 mod program;
 mod work;
 
-pub use arithmetic::{BinaryOp, Lane, ReduceOp, UnaryOp};
-pub use expr::{Expr, ExprKind};
-pub use primitive::{BufferId, HostFn, Primitive};
+pub use arithmetic::{BinaryOp, ComputeType, ReduceOp, UnaryOp};
+pub use expr::{BufferId, Expr, ExprKind};
+pub use primitive::{HostFn, Primitive};
 pub use program::{Buffer, Program, Source, Step};
 pub use work::Work;

@@ -6,11 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tensorscope_graph::Tensor;
 
-use crate::{Expr, ReduceOp};
-
-/// A tensor at the level of primitives. Exactly one primitive writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BufferId(pub u32);
+use crate::{BufferId, Expr, ReduceOp};
 
 /// A sequential algorithm with no parallel form. It fills its output, which starts as zeros.
 #[derive(Clone)]
@@ -42,14 +38,14 @@ pub enum Primitive<Size = u64> {
         axis: usize,
         inputs: Vec<BufferId>,
     },
-    /// `out[i] = op over r of body(i, r)`. The body has the output's lane.
+    /// `out[i] = op over r of body(i, r)`. The body has the output's compute type.
     Reduce {
         op: ReduceOp,
         extents: Vec<Size>,
         body: Expr,
     },
-    /// `out[i] = sum over r of left(i, r) * right(i, r)`, in the output's lane. An output axis is
-    /// a row, a column or a batch axis according to which sides use it.
+    /// `out[i] = sum over r of left(i, r) * right(i, r)`, in the output's compute type. An output
+    /// axis is a row, a column or a batch axis according to which sides use it.
     Contract {
         extents: Vec<Size>,
         left: Expr,

@@ -45,10 +45,10 @@ pub(super) fn unsupported(graph: &Graph, kernel: &Kernel, reason: &str) -> GpuEr
     }
 }
 
-/// The name of the node at the kernel's heart.
+/// The name of the kernel's anchor: the node that decides its skeleton.
 pub(crate) fn label(graph: &Graph, kernel: &Kernel) -> String {
-    let is_heart = |node: &&tensorscope_graph::Node| {
+    let is_anchor = |node: &&tensorscope_graph::Node| {
         node.op == kernel.op && node.origins.iter().all(|origin| kernel.origins.contains(origin))
     };
-    graph.all_nodes().find(is_heart).map_or(kernel.op.name(), |node| graph.label(node)).to_owned()
+    graph.all_nodes().find(is_anchor).map_or(kernel.op.name(), |node| graph.label(node)).to_owned()
 }

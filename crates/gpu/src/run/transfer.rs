@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 
 use tensorscope_graph::{DType, Scalar, Tensor, TensorError};
-use tensorscope_plan::{device_lane, saturate};
-use tensorscope_prim::Lane;
+use tensorscope_plan::{device_compute_type, saturate};
+use tensorscope_prim::ComputeType;
 
 use crate::{DeviceBuffer, Gpu};
 
 /// The type of an unpacked element on the device.
 pub(crate) fn word_type(dtype: DType) -> DType {
-    match device_lane(dtype) {
-        Lane::Bool | Lane::Uint => DType::U32,
-        Lane::Int => DType::I32,
-        Lane::F32 | Lane::F64 => DType::F32,
+    match device_compute_type(dtype) {
+        ComputeType::Bool | ComputeType::Uint => DType::U32,
+        ComputeType::Int => DType::I32,
+        ComputeType::F32 | ComputeType::F64 => DType::F32,
     }
 }
 

@@ -2,17 +2,17 @@
 //! rescaling its sums whenever a larger score turns up, so no score outlives its key.
 
 use tensorscope_graph::Scalar;
-use tensorscope_plan::{Attention, Substitution, Term};
-use tensorscope_prim::{Lane, ReduceOp};
+use tensorscope_plan::{Attention, ExprId, Substitution};
+use tensorscope_prim::{ComputeType, ReduceOp};
 
-use super::buffers::Written;
-use super::team::{Launch, Point, Team};
+use super::buffers::GuardedStore;
+use super::cooperative::{CooperativeGroup, GuardedIndex, Launch};
 use super::writer::{Value, Writer, component};
 use super::{Variant, scalar};
 
 /// The variables of one query.
 struct Running {
-    query: Point,
+    query: GuardedIndex,
     at: Substitution,
     largest: String,
     total: String,
@@ -23,11 +23,11 @@ struct Running {
 impl Writer<'_> {
     pub(super) fn attention(&mut self, nest: &Attention, variant: &Variant) -> Launch {
         let [batch, queries, keys] =
-            [&nest.batch, &nest.queries, &nest.keys].map(|x| self.terms.count(x));
+            [&nest.batch, &nest.queries, &nest.keys].map(|x| self.exprs.count(x));
         let tall = variant.tile[0];
         let grid = [batch, queries.div_ceil(tall)];
         let launch = self.share(grid.iter().product(), variant, |w, team| {
-            let place = w.terms.unravel(team.item, &grid);
+            let place = w.exprs.unravel(team.item, &grid);
             let at = w.placed(&Substitution::default(), &nest.batch, place[0]);
             let points = w.run_of(place[1], tall, queries);
             let rows: Vec<Running> =
@@ -44,8 +44,8 @@ impl Writer<'_> {
         launch.tiled(queries, tall)
     }
 
-    fn start_query(&mut self, nest: &Attention, at: &Substitution, query: Point) -> Running {
-        let mut tile = self.tile(Lane::F32, 1, self.terms.count(&nest.width) as usize);
+    fn start_query(&mut self, nest: &Attention, at: &Substitution, query: GuardedIndex) -> Running {
+        let mut tile = self.tile(ComputeType::F32, 1, self.exprs.count(&nest.width) as usize);
         Running {
             query,
             at: self.placed(at, &nest.queries, query.index),
@@ -57,18 +57,18 @@ impl Writer<'_> {
         }
     }
 
-    /// `term` at every point of `axes`, in fours.
-    fn along(&mut self, term: Term, at: &Substitution, axes: &[Term]) -> Vec<(Value, usize)> {
-        let elements = (0..self.terms.count(axes)).map(|position| {
-            let position = self.terms.int(position as i64);
+    /// `expression` at every point of `axes`, in fours.
+    fn along(&mut self, expr: ExprId, at: &Substitution, axes: &[ExprId]) -> Vec<(Value, usize)> {
+        let elements = (0..self.exprs.count(axes)).map(|position| {
+            let position = self.exprs.int(position as i64);
             let mut at = self.placed(at, axes, position);
-            self.terms.substitute(term, &mut at)
+            self.exprs.substitute(expr, &mut at)
         });
-        let elements: Vec<Term> = elements.collect();
+        let elements: Vec<ExprId> = elements.collect();
         elements.chunks(4).map(|chunk| (self.vector(chunk), chunk.len())).collect()
     }
 
-    fn meet_key(&mut self, nest: &Attention, row: &Running, key: Term) {
+    fn meet_key(&mut self, nest: &Attention, row: &Running, key: ExprId) {
         let Running { largest, total, .. } = row;
         let mut at = self.placed(&row.at, &nest.keys, key);
         let [query, key] = [nest.query, nest.key].map(|side| self.along(side, &at, &nest.depth));
@@ -78,8 +78,8 @@ impl Writer<'_> {
             _ => format!("dot({q}, {k})"),
         });
         let product = products.collect::<Vec<_>>().join(" + ");
-        at.set(nest.product, self.term_for(Lane::F32, product));
-        let score = self.terms.substitute(nest.score, &mut at);
+        at.set(nest.product, self.expr_for(ComputeType::F32, product));
+        let score = self.exprs.substitute(nest.score, &mut at);
         let score = self.value(score);
         let new = self.snapshot(format_args!("max({largest}, {score})"));
         let fade = self.snapshot(format_args!("exp({largest} - {new})"));
@@ -91,16 +91,16 @@ impl Writer<'_> {
         }
     }
 
-    fn finish_query(&mut self, nest: &Attention, team: &Team, row: &Running) {
-        let largest = self.combine(team, ReduceOp::Max, Lane::F32, 1, &row.largest);
+    fn finish_query(&mut self, nest: &Attention, team: &CooperativeGroup, row: &Running) {
+        let largest = self.combine(team, ReduceOp::Max, ComputeType::F32, 1, &row.largest);
         let fade = self.snapshot(format_args!("exp({} - {largest})", row.largest));
         let faded = |w: &mut Self, sum: &str, width| {
             let own = w.snapshot(format_args!("{sum} * {fade}"));
-            w.combine(team, ReduceOp::Sum, Lane::F32, width, &own.text)
+            w.combine(team, ReduceOp::Sum, ComputeType::F32, width, &own.text)
         };
         let total = faded(self, &row.total, 1);
-        let guard = self.both(team.leads, row.query.guard);
-        let mut writes: Vec<Written> = Vec::new();
+        let guard = self.both(team.is_leader, row.query.guard);
+        let mut writes: Vec<GuardedStore> = Vec::new();
         for (sum, &width) in row.sums.iter().zip(&row.widths) {
             let sum = faded(self, sum, width);
             for part in 0..width {
@@ -108,9 +108,9 @@ impl Writer<'_> {
                 if nest.zero_if_masked {
                     result = format!("select(0.0f, {result}, {total} > 0.0f)");
                 }
-                let position = self.terms.int(writes.len() as i64);
+                let position = self.exprs.int(writes.len() as i64);
                 let mut at = self.placed(&row.at, &nest.width, position);
-                at.set(nest.result, self.term_for(Lane::F32, result));
+                at.set(nest.result, self.expr_for(ComputeType::F32, result));
                 writes.push(self.written(nest.store, &mut at, guard));
             }
         }

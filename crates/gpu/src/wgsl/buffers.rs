@@ -7,8 +7,8 @@ use std::fmt::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::DType;
-use tensorscope_plan::{Kernel, Plan, PlanBuffer, Term, device_lane};
-use tensorscope_prim::{BufferId, Lane};
+use tensorscope_plan::{ExprId, Kernel, Plan, PlanBuffer, device_compute_type};
+use tensorscope_prim::{BufferId, ComputeType};
 
 use super::scalar;
 use super::writer::{Value, Writer, component};
@@ -21,16 +21,16 @@ pub struct Buffers<'a> {
     /// Those for which `vec4` turned out not to work.
     unaligned: FxHashSet<BufferId>,
     /// For each `vec4` that is loaded, the components that are used.
-    quads: FxHashMap<(BufferId, Term), u8>,
+    quads: FxHashMap<(BufferId, ExprId), u8>,
     pub output_is_atomic: bool,
 }
 
 /// One element to store, if `guard` holds.
 #[derive(Clone, Copy)]
-pub struct Written {
-    pub position: Term,
-    pub value: Term,
-    pub guard: Term,
+pub struct GuardedStore {
+    pub position: ExprId,
+    pub value: ExprId,
+    pub guard: ExprId,
 }
 
 /// The buffers that a kernel binds to read, in order. The output follows them.
@@ -60,8 +60,12 @@ impl<'a> Buffers<'a> {
 
     fn element_type(&self, id: BufferId) -> String {
         let buffer = &self.plan.buffers[&id];
-        let lane = device_lane(buffer.dtype);
-        let word = if buffer.element_bits < 32 || lane == Lane::Bool { Lane::Uint } else { lane };
+        let compute_type = device_compute_type(buffer.dtype);
+        let word = if buffer.element_bits < 32 || compute_type == ComputeType::Bool {
+            ComputeType::Uint
+        } else {
+            compute_type
+        };
         scalar::vector_type(word, if self.scalars.contains(&id) { 1 } else { 4 })
     }
 
@@ -106,10 +110,10 @@ impl<'a> Buffers<'a> {
 }
 
 impl Writer<'_> {
-    pub(super) fn load(&mut self, id: BufferId, position: Term) -> Value {
+    pub(super) fn load(&mut self, id: BufferId, position: ExprId) -> Value {
         let buffer = &self.buffers.plan.buffers[&id];
         let (dtype, bits) = (buffer.dtype, buffer.element_bits as i64);
-        let (index, part) = self.terms.div_rem(position, 32 / bits);
+        let (index, part) = self.exprs.div_rem(position, 32 / bits);
         let word = self.load_word(id, index);
         if bits == 32 && dtype != DType::Bool {
             return word;
@@ -125,20 +129,20 @@ impl Writer<'_> {
             DType::BF16 => format!("bitcast<f32>({shifted} << 16u)"),
             DType::Bool if bits == 32 => format!("{word} != 0u"),
             DType::Bool => format!("({shifted} & 0xffu) != 0u"),
-            _ => scalar::cast(dtype, Lane::Uint, &shifted),
+            _ => scalar::cast(dtype, ComputeType::Uint, &shifted),
         };
         self.pure(expression, level)
     }
 
-    fn load_word(&mut self, id: BufferId, index: Term) -> Value {
+    fn load_word(&mut self, id: BufferId, index: ExprId) -> Value {
         let (kernel, plan) = (self.buffers.kernel, self.buffers.plan);
         let slot = bound_reads(kernel).position(|read| read == id);
         let id = if slot.is_some() { id } else { kernel.output };
         let name = slot.map_or("output".to_owned(), |slot| format!("in{slot}"));
         // A guarded load may have any index, but a constant one must be in range to compile.
         let words = (plan.buffers[&id].bytes / 4) as i64;
-        let strays = self.terms.as_int(index).is_some_and(|index| !(0..words).contains(&index));
-        let index = if strays { self.terms.int(0) } else { index };
+        let strays = self.exprs.as_int(index).is_some_and(|index| !(0..words).contains(&index));
+        let index = if strays { self.exprs.int(0) } else { index };
         let (index, part) = match self.aligned(id, index) {
             Some((quad, part)) => (quad, Some(part)),
             None => (index, None),
@@ -155,40 +159,40 @@ impl Writer<'_> {
     }
 
     /// The `vec4` that holds a word and its place there, if the buffer is read that way.
-    fn aligned(&mut self, id: BufferId, index: Term) -> Option<(Term, usize)> {
+    fn aligned(&mut self, id: BufferId, index: ExprId) -> Option<(ExprId, usize)> {
         if self.buffers.scalars.contains(&id) {
             return None;
         }
-        let (addends, offset) = self.terms.linear(index);
+        let (addends, offset) = self.exprs.linear(index);
         if addends.iter().any(|(_, stride)| stride % 4 != 0) {
             self.buffers.unaligned.insert(id);
             return None;
         }
         let quad =
-            self.terms.sum(addends.into_iter().map(|(x, k)| (x, k / 4)), offset.div_euclid(4));
+            self.exprs.sum(addends.into_iter().map(|(x, k)| (x, k / 4)), offset.div_euclid(4));
         Some((quad, offset.rem_euclid(4) as usize))
     }
 
     /// Neighbours should follow one another in `writes`.
-    pub(super) fn store(&mut self, writes: &[Written]) {
+    pub(super) fn store(&mut self, writes: &[GuardedStore]) {
         let id = self.buffers.kernel.output;
         let width = if self.buffers.scalars.contains(&id) { 1 } else { 4 };
         let happens =
-            |write: &&Written| self.terms.as_constant(write.guard).is_none_or(|g| g.to_bool());
-        let writes: Vec<Written> = writes.iter().filter(happens).copied().collect();
+            |write: &&GuardedStore| self.exprs.as_constant(write.guard).is_none_or(|g| g.to_bool());
+        let writes: Vec<GuardedStore> = writes.iter().filter(happens).copied().collect();
         for group in writes.chunks(width) {
             let Some(index) = self.index_of(group, id, width) else {
                 self.buffers.unaligned.insert(id);
                 return;
             };
-            let words: Vec<Term> = group.iter().map(|write| self.as_word(write.value)).collect();
+            let words: Vec<ExprId> = group.iter().map(|write| self.as_word(write.value)).collect();
             let (value, index) = (self.vector(&words), self.value(index));
             self.when(group[0].guard, |w| w.line(format_args!("output[{index}] = {value};")));
         }
     }
 
     /// An aligned `vec4` lies wholly inside or outside a tile's bounds, so one guard serves it.
-    fn index_of(&mut self, group: &[Written], id: BufferId, width: usize) -> Option<Term> {
+    fn index_of(&mut self, group: &[GuardedStore], id: BufferId, width: usize) -> Option<ExprId> {
         if width == 1 {
             return Some(group[0].position);
         }
@@ -200,9 +204,9 @@ impl Writer<'_> {
         (is_whole && group.len() == width).then_some(quad)
     }
 
-    pub(super) fn as_word(&mut self, value: Term) -> Term {
-        if self.terms.lane(value) == Lane::Bool {
-            self.terms.cast(DType::U32, value)
+    pub(super) fn as_word(&mut self, value: ExprId) -> ExprId {
+        if self.exprs.compute_type(value) == ComputeType::Bool {
+            self.exprs.cast(DType::U32, value)
         } else {
             value
         }

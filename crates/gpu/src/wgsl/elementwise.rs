@@ -1,23 +1,28 @@
 //! The skeletons that need no loop: maps and scatters.
 
 use tensorscope_graph::Scalar;
-use tensorscope_plan::{Piece, Store, Substitution, Term, device_lane};
-use tensorscope_prim::{BinaryOp, Lane, ReduceOp};
+use tensorscope_plan::{ExprId, Piece, Store, Substitution, device_compute_type};
+use tensorscope_prim::{BinaryOp, ComputeType, ReduceOp};
 
-use super::buffers::Written;
-use super::team::Launch;
+use super::buffers::GuardedStore;
+use super::cooperative::Launch;
 use super::writer::Writer;
 use super::{Variant, scalar};
 
 impl Writer<'_> {
-    pub(super) fn written(&mut self, store: Store, at: &mut Substitution, guard: Term) -> Written {
-        let [position, value] = [store.position, store.value].map(|x| self.terms.substitute(x, at));
-        Written { position, value, guard }
+    pub(super) fn written(
+        &mut self,
+        store: Store,
+        at: &mut Substitution,
+        guard: ExprId,
+    ) -> GuardedStore {
+        let [position, value] = [store.position, store.value].map(|x| self.exprs.substitute(x, at));
+        GuardedStore { position, value, guard }
     }
 
     pub(super) fn elementwise(&mut self, pieces: &[Piece], variant: &Variant) -> Launch {
         let sizes = pieces.iter().map(|piece| {
-            let count = self.terms.count(&piece.axes);
+            let count = self.exprs.count(&piece.axes);
             let width = if count.is_multiple_of(variant.tile[1]) { variant.tile[1] } else { 1 };
             (count / width, width)
         });
@@ -25,10 +30,10 @@ impl Writer<'_> {
         self.share(sizes.iter().map(|(items, _)| items).sum(), variant, |w, team| {
             let mut start = 0;
             for (piece, (items, width)) in pieces.iter().zip(sizes) {
-                let own = w.terms.sum([(team.item, 1)], -start);
-                let zero = w.terms.int(0);
+                let own = w.exprs.sum([(team.item, 1)], -start);
+                let zero = w.exprs.int(0);
                 let (from, to) =
-                    (w.terms.binary(BinaryOp::Le, zero, own), w.terms.below(own, items));
+                    (w.exprs.binary(BinaryOp::Le, zero, own), w.exprs.below(own, items));
                 let is_own = w.both(from, to);
                 w.when(is_own, |w| {
                     let own = w.value(own);
@@ -38,7 +43,7 @@ impl Writer<'_> {
                         let mut at = w.placed(&Substitution::default(), &piece.axes, point.index);
                         w.written(piece.store, &mut at, point.guard)
                     });
-                    let writes: Vec<Written> = writes.collect();
+                    let writes: Vec<GuardedStore> = writes.collect();
                     w.store(&writes);
                 });
                 start += items as i64;
@@ -52,11 +57,11 @@ impl Writer<'_> {
         combine: Option<ReduceOp>,
         variant: &Variant,
     ) -> Launch {
-        self.share(self.terms.count(&piece.axes), variant, |w, team| {
+        self.share(self.exprs.count(&piece.axes), variant, |w, team| {
             let mut at = w.placed(&Substitution::default(), &piece.axes, team.item);
             let mut write = w.written(piece.store, &mut at, team.is_active);
-            let zero = w.terms.constant(Scalar::Int(0), Lane::Int);
-            write.guard = w.terms.binary(BinaryOp::Le, zero, write.position);
+            let zero = w.exprs.constant(Scalar::Int(0), ComputeType::Int);
+            write.guard = w.exprs.binary(BinaryOp::Le, zero, write.position);
             match combine {
                 Some(op) => w.when(write.guard, |w| w.combine_into_output(op, write)),
                 None => w.store(&[write]),
@@ -65,18 +70,21 @@ impl Writer<'_> {
     }
 
     /// WGSL has no atomic arithmetic on floats, so every type retries an exchange.
-    fn combine_into_output(&mut self, op: ReduceOp, write: Written) {
+    fn combine_into_output(&mut self, op: ReduceOp, write: GuardedStore) {
         self.buffers.output_is_atomic = true;
         let dtype = self.buffers.output().dtype;
-        let (lane, position) = (device_lane(dtype), self.value(write.position));
+        let (compute_type, position) = (device_compute_type(dtype), self.value(write.position));
         self.value(write.value);
         let seen = self.variable("seen", format_args!("atomicLoad(&output[{position}])"));
         self.block("loop", |w| {
-            let old = match lane {
-                Lane::Bool => w.term_for(lane, format_args!("{seen} != 0u")),
-                _ => w.term_for(lane, format_args!("bitcast<{}>({seen})", scalar::type_of(lane))),
+            let old = match compute_type {
+                ComputeType::Bool => w.expr_for(compute_type, format_args!("{seen} != 0u")),
+                _ => w.expr_for(
+                    compute_type,
+                    format_args!("bitcast<{}>({seen})", scalar::type_of(compute_type)),
+                ),
             };
-            let new = w.terms.binary(op.binary(), old, write.value);
+            let new = w.exprs.binary(op.binary(), old, write.value);
             let new = w.wrapped(new);
             let new = w.as_word(new);
             let new = w.value(new);
@@ -90,8 +98,8 @@ impl Writer<'_> {
     }
 
     /// An accumulated value as the output's type holds it. Floats keep their precision.
-    pub(super) fn wrapped(&mut self, value: Term) -> Term {
+    pub(super) fn wrapped(&mut self, value: ExprId) -> ExprId {
         let dtype = self.buffers.output().dtype;
-        if dtype.is_float() { value } else { self.terms.cast(dtype, value) }
+        if dtype.is_float() { value } else { self.exprs.cast(dtype, value) }
     }
 }

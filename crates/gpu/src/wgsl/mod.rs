@@ -1,12 +1,12 @@
-//! WGSL for a kernel: one of a few skeletons, with the kernel's terms as its loads and epilogue.
+//! WGSL for a kernel: one of a few skeletons, with the kernel's expressions as its loads and epilogue.
 
 mod attention;
 mod buffers;
 mod contraction;
+mod cooperative;
 mod elementwise;
 mod rows;
 mod scalar;
-mod team;
 mod variant;
 mod writer;
 
@@ -14,10 +14,10 @@ pub(crate) use buffers::bound_reads;
 pub use variant::{Variant, variants};
 
 use rustc_hash::FxHashSet;
-use tensorscope_plan::{Kernel, Nest, Node, Plan, Term, Terms};
+use tensorscope_plan::{ExprArena, ExprId, ExprNode, Kernel, Nest, Plan};
 
 use buffers::Buffers;
-use team::Launch;
+use cooperative::Launch;
 use writer::Writer;
 
 /// What a shader may assume of the device.
@@ -80,7 +80,7 @@ pub fn shader(
     let mut scalars = FxHashSet::default();
     loop {
         let buffers = Buffers::new(kernel, plan, &scalars);
-        let mut writer = Writer::new(kernel.terms.reopened(), target, buffers);
+        let mut writer = Writer::new(kernel.exprs.reopened(), target, buffers);
         let launch = skeleton(&mut writer, &kernel.nest, variant)?;
         let more = writer.buffers.better_as_scalars();
         if more.is_empty() {
@@ -141,11 +141,13 @@ fn assemble(w: &Writer, launch: &Launch, variant: &Variant, instrumented: bool) 
     })
 }
 
-/// Whether some load under `term` moves by one element along the innermost of `axes`.
-fn is_contiguous(terms: &Terms, term: Term, axes: &[Term]) -> bool {
-    let steps_by_one = |inner: Term| match (terms.node(inner), axes.last()) {
-        (Node::Load(_, position), Some(&axis)) => terms.linear(position[0]).0.contains(&(axis, 1)),
+/// Whether some load under `expression` moves by one element along the innermost of `axes`.
+fn is_contiguous(exprs: &ExprArena, expr: ExprId, axes: &[ExprId]) -> bool {
+    let steps_by_one = |inner: ExprId| match (exprs.node(inner), axes.last()) {
+        (ExprNode::Load(_, position), Some(&axis)) => {
+            exprs.linear(position[0]).0.contains(&(axis, 1))
+        }
         _ => false,
     };
-    terms.reachable(&[term]).into_iter().any(steps_by_one)
+    exprs.reachable(&[expr]).into_iter().any(steps_by_one)
 }

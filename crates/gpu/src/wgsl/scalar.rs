@@ -1,7 +1,7 @@
 //! WGSL for one scalar operation, with the meaning that `tensorscope-prim` gives it.
 
 use tensorscope_graph::{DType, Scalar};
-use tensorscope_prim::{BinaryOp, Lane, ReduceOp, UnaryOp};
+use tensorscope_prim::{BinaryOp, ComputeType, ReduceOp, UnaryOp};
 
 const LIBRARY: &str = include_str!("library.wgsl");
 
@@ -18,17 +18,21 @@ pub fn library_for(code: &str) -> String {
     used
 }
 
-pub fn type_of(lane: Lane) -> &'static str {
-    match lane {
-        Lane::Bool => "bool",
-        Lane::Int => "i32",
-        Lane::Uint => "u32",
-        Lane::F32 | Lane::F64 => "f32",
+pub fn type_of(compute_type: ComputeType) -> &'static str {
+    match compute_type {
+        ComputeType::Bool => "bool",
+        ComputeType::Int => "i32",
+        ComputeType::Uint => "u32",
+        ComputeType::F32 | ComputeType::F64 => "f32",
     }
 }
 
-pub fn vector_type(lane: Lane, width: usize) -> String {
-    if width == 1 { type_of(lane).to_owned() } else { format!("vec{width}<{}>", type_of(lane)) }
+pub fn vector_type(compute_type: ComputeType, width: usize) -> String {
+    if width == 1 {
+        type_of(compute_type).to_owned()
+    } else {
+        format!("vec{width}<{}>", type_of(compute_type))
+    }
 }
 
 pub fn literal(value: Scalar) -> String {
@@ -45,19 +49,21 @@ pub fn literal(value: Scalar) -> String {
     if text.starts_with('-') { format!("({text})") } else { text }
 }
 
-pub fn unary(op: UnaryOp, lane: Lane, x: &str) -> String {
+pub fn unary(op: UnaryOp, compute_type: ComputeType, x: &str) -> String {
     use UnaryOp::*;
-    let function = match (op, lane) {
-        (Not, Lane::Bool) => return format!("!{x}"),
-        (Not, Lane::F32) => return format!("f32({x} == 0.0)"),
+    let function = match (op, compute_type) {
+        (Not, ComputeType::Bool) => return format!("!{x}"),
+        (Not, ComputeType::F32) => return format!("f32({x} == 0.0)"),
         (Not, _) => return format!("~{x}"),
-        (Neg, Lane::Uint) => return format!("0u - {x}"),
-        (Neg, Lane::Int | Lane::F32) => return format!("-{x}"),
-        (Sign, Lane::Uint) => return format!("min({x}, 1u)"),
-        (Sign, Lane::Int) => "sign",
-        (Abs, Lane::Int | Lane::F32) => "abs",
-        (IsNan | IsInf, Lane::Bool | Lane::Int | Lane::Uint) => return "false".to_owned(),
-        (_, Lane::Bool | Lane::Int | Lane::Uint) => return x.to_owned(),
+        (Neg, ComputeType::Uint) => return format!("0u - {x}"),
+        (Neg, ComputeType::Int | ComputeType::F32) => return format!("-{x}"),
+        (Sign, ComputeType::Uint) => return format!("min({x}, 1u)"),
+        (Sign, ComputeType::Int) => "sign",
+        (Abs, ComputeType::Int | ComputeType::F32) => "abs",
+        (IsNan | IsInf, ComputeType::Bool | ComputeType::Int | ComputeType::Uint) => {
+            return "false".to_owned();
+        }
+        (_, ComputeType::Bool | ComputeType::Int | ComputeType::Uint) => return x.to_owned(),
         (IsNan, _) => "is_nan",
         (IsInf, _) => "is_inf",
         (Floor | Ceil | Round | Sqrt | Exp | Expm1 | Log | Log1p | Erf | Sigmoid, _) => {
@@ -73,53 +79,62 @@ fn lowercase(op: impl std::fmt::Debug) -> String {
 }
 
 /// `constant` is the value of `b`, where it is known.
-pub fn binary(op: BinaryOp, lane: Lane, a: &str, b: &str, constant: Option<Scalar>) -> String {
+pub fn binary(
+    op: BinaryOp,
+    compute_type: ComputeType,
+    a: &str,
+    b: &str,
+    constant: Option<Scalar>,
+) -> String {
     use BinaryOp::*;
     let number = constant.map(Scalar::to_f64).filter(|number| !number.is_nan());
-    let symbol = match (op, lane) {
+    let symbol = match (op, compute_type) {
         (Eq, _) => "==",
-        (And | Min | Mul, Lane::Bool) => "&",
-        (Or | Max | Add, Lane::Bool) => "|",
-        (Xor, Lane::Bool) => "!=",
-        (_, Lane::Bool) | (And | Or | Xor | Shl | Shr, Lane::F32) => {
-            let result = binary(op, Lane::Int, &format!("i32({a})"), &format!("i32({b})"), None);
-            return format!("{}({result})", type_of(lane));
+        (And | Min | Mul, ComputeType::Bool) => "&",
+        (Or | Max | Add, ComputeType::Bool) => "|",
+        (Xor, ComputeType::Bool) => "!=",
+        (_, ComputeType::Bool) | (And | Or | Xor | Shl | Shr, ComputeType::F32) => {
+            let result =
+                binary(op, ComputeType::Int, &format!("i32({a})"), &format!("i32({b})"), None);
+            return format!("{}({result})", type_of(compute_type));
         }
         (Add, _) => "+",
         (Sub, _) => "-",
         (Mul, _) => "*",
-        (Div, Lane::F32) => "/",
+        (Div, ComputeType::F32) => "/",
         (And, _) => "&",
         (Or, _) => "|",
         (Xor, _) => "^",
         (Lt, _) => "<",
         (Le, _) => "<=",
-        (Min | Max, Lane::Int | Lane::Uint) => return format!("{}({a}, {b})", lowercase(op)),
+        (Min | Max, ComputeType::Int | ComputeType::Uint) => {
+            return format!("{}({a}, {b})", lowercase(op));
+        }
         (Min, _) if number.is_some() => return format!("select({a}, {b}, {b} < {a})"),
         (Max, _) if number.is_some() => return format!("select({a}, {b}, {a} < {b})"),
         (Pow, _) if number == Some(2.0) => return format!("{a} * {a}"),
         (Pow, _) if number == Some(3.0) => return format!("{a} * {a} * {a}"),
-        (Pow, Lane::F32) if number == Some(0.5) => return format!("sqrt({a})"),
-        _ => return format!("{}_{}({a}, {b})", lowercase(op), type_of(lane)),
+        (Pow, ComputeType::F32) if number == Some(0.5) => return format!("sqrt({a})"),
+        _ => return format!("{}_{}({a}, {b})", lowercase(op), type_of(compute_type)),
     };
     format!("{a} {symbol} {b}")
 }
 
-pub fn accumulate(op: ReduceOp, lane: Lane, a: &str, b: &str) -> String {
-    binary(op.binary(), lane, a, b, None)
+pub fn accumulate(op: ReduceOp, compute_type: ComputeType, a: &str, b: &str) -> String {
+    binary(op.binary(), compute_type, a, b, None)
 }
 
-pub fn identity(op: ReduceOp, lane: Lane) -> Scalar {
-    tensorscope_plan::saturate(op.identity(lane.dtype()))
+pub fn identity(op: ReduceOp, compute_type: ComputeType) -> Scalar {
+    tensorscope_plan::saturate(op.identity(compute_type.dtype()))
 }
 
 /// The value of `x` after a store to `dtype` and a load.
-pub fn cast(dtype: DType, from: Lane, x: &str) -> String {
-    let to = tensorscope_plan::device_lane(dtype);
+pub fn cast(dtype: DType, from: ComputeType, x: &str) -> String {
+    let to = tensorscope_plan::device_compute_type(dtype);
     let x = if from == to { x.to_owned() } else { format!("{}({x})", type_of(to)) };
     let spare = 32u64.saturating_sub(dtype.bits());
     let (mantissa_bits, least_exponent) = match dtype {
-        _ if spare == 0 || to == Lane::Bool => return x,
+        _ if spare == 0 || to == ComputeType::Bool => return x,
         _ if dtype.is_signed_integer() => return format!("({x} << {spare}u) >> {spare}u"),
         _ if dtype.is_integer() => return format!("{x} & {}i", u32::MAX >> spare),
         DType::F16 => (10, -14),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tensorscope_plan::{Attention, Contraction, Kernel, Nest, Rows, Term, Terms};
+use tensorscope_plan::{Attention, Contraction, ExprArena, ExprId, Kernel, Nest, Rows};
 
 use super::rows::MAX_HELD_COLUMNS;
 use super::{Target, is_contiguous};
@@ -74,7 +74,7 @@ impl fmt::Display for Variant {
 
 /// Never empty. The first is used unless the tuner finds a faster one.
 pub fn variants(kernel: &Kernel, target: &Target) -> Vec<Variant> {
-    let (terms, plain) = (&kernel.terms, Variant::PLAIN);
+    let (exprs, plain) = (&kernel.exprs, Variant::PLAIN);
     let proposed = match &kernel.nest {
         Nest::Elementwise(_) => {
             let sizes = if target.is_software {
@@ -84,22 +84,22 @@ pub fn variants(kernel: &Kernel, target: &Target) -> Vec<Variant> {
             };
             sizes.map(|(workgroup, wide)| Variant { workgroup, tile: [1, wide], ..plain }).into()
         }
-        Nest::Rows(nest) => for_rows(nest, terms, target),
-        Nest::Contraction(nest) => for_contraction(nest, terms, target),
-        Nest::Attention(nest) => for_attention(nest, terms, target),
+        Nest::Rows(nest) => for_rows(nest, exprs, target),
+        Nest::Contraction(nest) => for_contraction(nest, exprs, target),
+        Nest::Attention(nest) => for_attention(nest, exprs, target),
         Nest::Scan { line, .. } => {
-            let length = terms.count(&line.along);
+            let length = exprs.count(&line.along);
             let team = if target.is_software {
                 1
             } else {
-                team_to_fill(terms.count(&line.lines), length / 32)
+                team_to_fill(exprs.count(&line.lines), length / 32)
             };
             vec![plain.with_team(team.max(least_team(2 * length)), false)]
         }
         Nest::Sort { line, .. } => {
             vec![
                 Variant { unroll: 4, ..plain }
-                    .with_team(least_team(terms.count(&line.along) / 4), false),
+                    .with_team(least_team(exprs.count(&line.along) / 4), false),
             ]
         }
         Nest::Scatter { .. } | Nest::Unrunnable => vec![plain],
@@ -130,10 +130,10 @@ fn by_device(target: &Target, software: Vec<Variant>, hardware: Vec<Variant>) ->
     first.into_iter().chain(second.into_iter().take(1)).collect()
 }
 
-fn for_rows(nest: &Rows, terms: &Terms, target: &Target) -> Vec<Variant> {
-    let (rows, length) = (terms.count(&nest.rows), terms.count(&nest.columns));
+fn for_rows(nest: &Rows, exprs: &ExprArena, target: &Target) -> Vec<Variant> {
+    let (rows, length) = (exprs.count(&nest.rows), exprs.count(&nest.columns));
     let least = least_team((length / 4).saturating_mul(nest.stages.len() as u64 + 1));
-    let along = nest.stages.iter().any(|stage| is_contiguous(terms, stage.body, &nest.columns));
+    let along = nest.stages.iter().any(|stage| is_contiguous(exprs, stage.body, &nest.columns));
     let with =
         |team: u64| Variant { unroll: 4, ..Variant::PLAIN }.with_team(team.max(least), !along);
     let team = match length {
@@ -151,30 +151,30 @@ fn for_rows(nest: &Rows, terms: &Terms, target: &Target) -> Vec<Variant> {
 
 /// The largest tile of at most `most` that divides the innermost axis, unless only a poor one does.
 /// Such a tile never straddles two lines of an image, so its loads are neighbours.
-fn tile_along(terms: &Terms, axes: &[Term], most: u64) -> u64 {
-    let (innermost, count) = (axes.last().map_or(1, |&axis| terms.extent(axis)), terms.count(axes));
+fn tile_along(exprs: &ExprArena, axes: &[ExprId], most: u64) -> u64 {
+    let (innermost, count) = (axes.last().map_or(1, |&axis| exprs.extent(axis)), exprs.count(axes));
     let divisor = (most / 2 + 1..=most).rev().find(|&tile| innermost.is_multiple_of(tile));
     divisor.unwrap_or(most).min(count)
 }
 
 /// The same along the depth, where one line of a convolution's window is a natural step.
-fn unroll_along(terms: &Terms, depth: &[Term], most: u64) -> u64 {
+fn unroll_along(exprs: &ExprArena, depth: &[ExprId], most: u64) -> u64 {
     match depth {
-        _ if terms.count(depth) <= most => terms.count(depth),
-        [_, .., line] if terms.extent(*line) <= 11 => terms.extent(*line),
+        _ if exprs.count(depth) <= most => exprs.count(depth),
+        [_, .., line] if exprs.extent(*line) <= 11 => exprs.extent(*line),
         _ => 4,
     }
 }
 
-fn for_contraction(nest: &Contraction, terms: &Terms, target: &Target) -> Vec<Variant> {
+fn for_contraction(nest: &Contraction, exprs: &ExprArena, target: &Target) -> Vec<Variant> {
     let [batch, m, n, depth] =
-        [&nest.batch, &nest.rows, &nest.columns, &nest.depth].map(|x| terms.count(x));
+        [&nest.batch, &nest.rows, &nest.columns, &nest.depth].map(|x| exprs.count(x));
     let outputs = batch.saturating_mul(m).saturating_mul(n);
-    let along_depth = is_contiguous(terms, nest.right, &nest.depth)
-        && !is_contiguous(terms, nest.right, &nest.columns);
+    let along_depth = is_contiguous(exprs, nest.right, &nest.depth)
+        && !is_contiguous(exprs, nest.right, &nest.columns);
     let direct = |tall, wide, workgroup| {
-        let tile = [tile_along(terms, &nest.rows, tall), tile_along(terms, &nest.columns, wide)];
-        let unroll = unroll_along(terms, &nest.depth, if m == 1 { 25 } else { 4 });
+        let tile = [tile_along(exprs, &nest.rows, tall), tile_along(exprs, &nest.columns, wide)];
+        let unroll = unroll_along(exprs, &nest.depth, if m == 1 { 25 } else { 4 });
         Variant { workgroup, tile, unroll, ..Variant::PLAIN }
             .with_team(least_team(depth / unroll), !along_depth)
     };
@@ -222,13 +222,13 @@ fn for_contraction(nest: &Contraction, terms: &Terms, target: &Target) -> Vec<Va
     by_device(target, software, hardware)
 }
 
-fn for_attention(nest: &Attention, terms: &Terms, target: &Target) -> Vec<Variant> {
-    let [batch, queries, keys] = [&nest.batch, &nest.queries, &nest.keys].map(|x| terms.count(x));
+fn for_attention(nest: &Attention, exprs: &ExprArena, target: &Target) -> Vec<Variant> {
+    let [batch, queries, keys] = [&nest.batch, &nest.queries, &nest.keys].map(|x| exprs.count(x));
     let with = |tall: u64, team: u64, workgroup| {
         let variant = Variant { workgroup, tile: [tall.min(queries), 1], ..Variant::PLAIN };
         variant.with_team(team.max(least_team(keys)), false)
     };
-    let held = (512 / (terms.count(&nest.depth) + terms.count(&nest.width))).clamp(1, 4);
+    let held = (512 / (exprs.count(&nest.depth) + exprs.count(&nest.width))).clamp(1, 4);
     let team = team_to_fill(batch.saturating_mul(queries), (keys / 8).min(32));
     let software = vec![with(held, 1, 16), with(held.div_ceil(2), 1, 16), with(1, 1, 16)];
     by_device(

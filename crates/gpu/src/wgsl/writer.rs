@@ -1,4 +1,4 @@
-//! Writing terms as WGSL statements. Each is written once, in the outermost block where its
+//! Writing expressions as WGSL statements. Each is written once, in the outermost block where its
 //! variables are known, because software adapters neither hoist nor share anything themselves.
 
 use std::collections::BTreeMap;
@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tensorscope_graph::Scalar;
-use tensorscope_plan::{Node, Substitution, Term, Terms};
-use tensorscope_prim::Lane;
+use tensorscope_plan::{ExprArena, ExprId, ExprNode, Substitution};
+use tensorscope_prim::ComputeType;
 
 use super::buffers::Buffers;
 use super::{Target, scalar};
@@ -33,7 +33,7 @@ struct Block {
 }
 
 pub struct Writer<'a> {
-    pub terms: Terms,
+    pub exprs: ExprArena,
     pub target: &'a Target,
     pub buffers: Buffers<'a>,
     /// Workgroup arrays by name, with their declarations and bytes.
@@ -41,15 +41,15 @@ pub struct Writer<'a> {
     /// Whether some index does not fit 32 bits.
     pub overflows: bool,
     blocks: Vec<Block>,
-    values: FxHashMap<Term, Value>,
+    values: FxHashMap<ExprId, Value>,
     names: u32,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(terms: Terms, target: &'a Target, buffers: Buffers<'a>) -> Writer<'a> {
+    pub fn new(exprs: ExprArena, target: &'a Target, buffers: Buffers<'a>) -> Writer<'a> {
         let (shared, values) = Default::default();
         let blocks = vec![Block::default()];
-        Writer { terms, target, buffers, shared, overflows: false, blocks, values, names: 0 }
+        Writer { exprs, target, buffers, shared, overflows: false, blocks, values, names: 0 }
     }
 
     pub fn code(&self) -> &str {
@@ -98,22 +98,26 @@ impl<'a> Writer<'a> {
         name
     }
 
-    /// A term for the value that `expression` has here and now.
-    pub fn term_for(&mut self, lane: Lane, expression: impl std::fmt::Display) -> Term {
-        let (term, value) = (self.terms.placeholder(lane), self.snapshot(expression));
-        self.values.insert(term, value);
-        term
+    /// An expression for the value that `expression` has here and now.
+    pub fn expr_for(
+        &mut self,
+        compute_type: ComputeType,
+        expression: impl std::fmt::Display,
+    ) -> ExprId {
+        let (expr, value) = (self.exprs.placeholder(compute_type), self.snapshot(expression));
+        self.values.insert(expr, value);
+        expr
     }
 
     /// The same for an index that lies in `0..extent`.
-    pub fn index_for(&mut self, extent: u64, expression: impl std::fmt::Display) -> Term {
+    pub fn index_for(&mut self, extent: u64, expression: impl std::fmt::Display) -> ExprId {
         self.overflows |= i32::try_from(extent).is_err();
-        let term = self.terms.axis(extent);
+        let expr = self.exprs.axis(extent);
         if extent > 1 {
             let value = self.snapshot(expression);
-            self.values.insert(term, value);
+            self.values.insert(expr, value);
         }
-        term
+        expr
     }
 
     pub fn block(&mut self, header: impl std::fmt::Display, body: impl FnOnce(&mut Self)) {
@@ -126,9 +130,9 @@ impl<'a> Writer<'a> {
         self.line("}");
     }
 
-    pub fn repeat(&mut self, count: u64, body: impl FnOnce(&mut Self, Term)) {
+    pub fn repeat(&mut self, count: u64, body: impl FnOnce(&mut Self, ExprId)) {
         if count == 1 {
-            let zero = self.terms.int(0);
+            let zero = self.exprs.int(0);
             body(self, zero);
         } else if count > 1 {
             let i = self.fresh("i");
@@ -139,8 +143,8 @@ impl<'a> Writer<'a> {
         }
     }
 
-    pub fn when(&mut self, condition: Term, body: impl FnOnce(&mut Self)) {
-        match self.terms.as_constant(condition) {
+    pub fn when(&mut self, condition: ExprId, body: impl FnOnce(&mut Self)) {
+        match self.exprs.as_constant(condition) {
             Some(holds) if holds.to_bool() => body(self),
             Some(_) => {}
             None => {
@@ -150,39 +154,45 @@ impl<'a> Writer<'a> {
         }
     }
 
-    pub fn shared_array(&mut self, name: &str, lane: Lane, width: usize, length: u64) {
-        let element = scalar::vector_type(lane, width);
+    pub fn shared_array(
+        &mut self,
+        name: &str,
+        compute_type: ComputeType,
+        width: usize,
+        length: u64,
+    ) {
+        let element = scalar::vector_type(compute_type, width);
         let declaration = format!("var<workgroup> {name}: array<{element}, {length}>;\n");
         let bytes = 4 * width.next_power_of_two() as u64 * length;
         self.shared.insert(name.to_owned(), (declaration, bytes));
     }
 
     /// Has `at` put `axes` at the row-major `position`.
-    pub fn place(&mut self, at: &mut Substitution, axes: &[Term], position: Term) {
-        let extents = self.terms.extents(axes);
-        self.terms.spread(at, axes, &extents, position);
+    pub fn place(&mut self, at: &mut Substitution, axes: &[ExprId], position: ExprId) {
+        let extents = self.exprs.extents(axes);
+        self.exprs.spread(at, axes, &extents, position);
     }
 
     /// `at`, with `axes` at `position` as well. `at` must not have been used yet.
-    pub fn placed(&mut self, at: &Substitution, axes: &[Term], position: Term) -> Substitution {
+    pub fn placed(&mut self, at: &Substitution, axes: &[ExprId], position: ExprId) -> Substitution {
         let mut at = at.clone();
         self.place(&mut at, axes, position);
         at
     }
 
-    pub fn both(&mut self, a: Term, b: Term) -> Term {
-        self.terms.binary(tensorscope_prim::BinaryOp::And, a, b)
+    pub fn both(&mut self, a: ExprId, b: ExprId) -> ExprId {
+        self.exprs.binary(tensorscope_prim::BinaryOp::And, a, b)
     }
 
-    /// `term` where `guard` holds, else `otherwise`.
-    pub fn or_else(&mut self, guard: Term, term: Term, otherwise: Scalar) -> Term {
-        let otherwise = self.terms.constant(otherwise, self.terms.lane(term));
-        self.terms.select(guard, term, otherwise)
+    /// `expression` where `guard` holds, else `otherwise`.
+    pub fn or_else(&mut self, guard: ExprId, expr: ExprId, otherwise: Scalar) -> ExprId {
+        let otherwise = self.exprs.constant(otherwise, self.exprs.compute_type(expr));
+        self.exprs.select(guard, expr, otherwise)
     }
 
-    /// One to four terms of one lane, as a scalar or a vector.
-    pub fn vector(&mut self, terms: &[Term]) -> Value {
-        let values: Vec<Value> = terms.iter().map(|&term| self.value(term)).collect();
+    /// One to four expressions of one compute type, as a scalar or a vector.
+    pub fn vector(&mut self, exprs: &[ExprId]) -> Value {
+        let values: Vec<Value> = exprs.iter().map(|&expr| self.value(expr)).collect();
         if let [value] = values.as_slice() {
             return value.clone();
         }
@@ -199,40 +209,44 @@ impl<'a> Writer<'a> {
         }
     }
 
-    pub fn value(&mut self, term: Term) -> Value {
-        if let Some(value) = self.values.get(&term) {
+    pub fn value(&mut self, expr: ExprId) -> Value {
+        if let Some(value) = self.values.get(&expr) {
             return value.clone();
         }
-        let value = self.write(term);
-        self.values.insert(term, value.clone());
+        let value = self.write(expr);
+        self.values.insert(expr, value.clone());
         value
     }
 
-    fn write(&mut self, term: Term) -> Value {
-        let node = self.terms.node(term).clone();
+    fn write(&mut self, expr: ExprId) -> Value {
+        let node = self.exprs.node(expr).clone();
         let x: Vec<Value> = match &node {
-            Node::Sum(addends, offset) => return self.write_sum(term, addends, *offset),
-            Node::Load(buffer, position) => return self.load(*buffer, position[0]),
+            ExprNode::Sum(addends, offset) => return self.write_sum(expr, addends, *offset),
+            ExprNode::Load(buffer, position) => return self.load(*buffer, position[0]),
             _ => node.operands().into_iter().map(|operand| self.value(operand)).collect(),
         };
-        let terms = &self.terms;
-        let most = |operand| terms.range(operand).map_or(i64::MAX, |(_, most)| most);
+        let exprs = &self.exprs;
+        let most = |operand| exprs.range(operand).map_or(i64::MAX, |(_, most)| most);
         let expression = match node {
-            Node::Div(a, c) => scalar::quotient(&x[0].text, c, most(a)),
-            Node::Mod(_, c) if c.count_ones() == 1 => format!("{} & {}i", x[0], c - 1),
-            Node::Mod(a, c) => {
+            ExprNode::Div(a, c) => scalar::quotient(&x[0].text, c, most(a)),
+            ExprNode::Mod(_, c) if c.count_ones() == 1 => format!("{} & {}i", x[0], c - 1),
+            ExprNode::Mod(a, c) => {
                 let quotient = self.pure(scalar::quotient(&x[0].text, c, most(a)), x[0].level);
                 format!("{} - {quotient} * {c}i", x[0])
             }
-            Node::Unary(op, a) => scalar::unary(op, terms.lane(a), &x[0].text),
-            Node::Binary(op, a, b) => {
-                scalar::binary(op, terms.lane(a), &x[0].text, &x[1].text, terms.as_constant(b))
-            }
-            Node::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
-            Node::Cast(dtype, a) => scalar::cast(dtype, terms.lane(a), &x[0].text),
+            ExprNode::Unary(op, a) => scalar::unary(op, exprs.compute_type(a), &x[0].text),
+            ExprNode::Binary(op, a, b) => scalar::binary(
+                op,
+                exprs.compute_type(a),
+                &x[0].text,
+                &x[1].text,
+                exprs.as_constant(b),
+            ),
+            ExprNode::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
+            ExprNode::Cast(dtype, a) => scalar::cast(dtype, exprs.compute_type(a), &x[0].text),
             // Only a constant comes here: a skeleton gives every variable a value first.
             _ => {
-                let text = terms.as_constant(term).map_or("unbound".to_owned(), scalar::literal);
+                let text = exprs.as_constant(expr).map_or("unbound".to_owned(), scalar::literal);
                 return Value { text: text.into(), level: 0 };
             }
         };
@@ -240,10 +254,10 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds from the outermost block inwards and the offset last, so that neighbours share the rest.
-    fn write_sum(&mut self, sum: Term, addends: &[(Term, i64)], offset: i64) -> Value {
+    fn write_sum(&mut self, sum: ExprId, addends: &[(ExprId, i64)], offset: i64) -> Value {
         let is_wide =
             |(low, high): (i64, i64)| i32::try_from(low).and(i32::try_from(high)).is_err();
-        self.overflows |= self.terms.range(sum).is_some_and(is_wide);
+        self.overflows |= self.exprs.range(sum).is_some_and(is_wide);
         let mut parts: Vec<(Value, i64)> =
             addends.iter().map(|&(x, k)| (self.value(x), k)).collect();
         parts.sort_by_key(|(value, _)| value.level);

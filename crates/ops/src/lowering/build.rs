@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensorscope_graph::{Constant, DType, Dim, Scalar, Tensor};
-use tensorscope_prim::{Expr, HostFn, Lane, Primitive, ReduceOp, Source, Work};
+use tensorscope_prim::{ComputeType, Expr, HostFn, Primitive, ReduceOp, Source, Work};
 
 use super::{Lowering, inserted, replaced};
 use crate::error::{OpError, Result, ensure, invalid};
@@ -18,7 +18,7 @@ pub(crate) fn loop_axes(first: usize, extents: &[Dim]) -> Vec<Expr> {
 
 /// The type for intermediates: floats narrower than 32 bits would lose too much between steps.
 pub(crate) fn widened(dtype: DType) -> DType {
-    if dtype.is_float() { Lane::of(dtype).dtype() } else { dtype }
+    if dtype.is_float() { ComputeType::of(dtype).dtype() } else { dtype }
 }
 
 impl Lowering<'_> {
@@ -45,7 +45,7 @@ impl Lowering<'_> {
     }
 
     pub fn fill(&mut self, dtype: DType, shape: &[Dim], value: Scalar) -> Val {
-        self.map(dtype, shape, |_| Expr::constant(value, Lane::of(dtype)))
+        self.map(dtype, shape, |_| Expr::constant(value, ComputeType::of(dtype)))
     }
 
     pub fn zeros(&mut self, dtype: DType, shape: &[Dim]) -> Val {
@@ -161,7 +161,7 @@ impl Lowering<'_> {
         body: impl FnOnce(&[Expr], &[Expr]) -> Expr,
     ) -> Val {
         let body = body(&loop_axes(0, shape), &loop_axes(shape.len(), extents));
-        let body = body.to_lane(Lane::of(dtype));
+        let body = body.to_compute_type(ComputeType::of(dtype));
         self.push(Primitive::Reduce { op, extents: extents.to_vec(), body }, dtype, shape)
     }
 
@@ -195,7 +195,10 @@ impl Lowering<'_> {
         sides: impl FnOnce(&[Expr], &[Expr]) -> (Expr, Expr),
     ) -> Val {
         let (left, right) = sides(&loop_axes(0, shape), &loop_axes(shape.len(), extents));
-        let (left, right) = (left.to_lane(Lane::of(dtype)), right.to_lane(Lane::of(dtype)));
+        let (left, right) = (
+            left.to_compute_type(ComputeType::of(dtype)),
+            right.to_compute_type(ComputeType::of(dtype)),
+        );
         self.push(Primitive::Contract { extents: extents.to_vec(), left, right }, dtype, shape)
     }
 
@@ -215,8 +218,9 @@ impl Lowering<'_> {
                 base.shape
             )));
         }
-        let indices = indices.iter().map(|index| index.to_lane(Lane::Int)).collect();
-        let (value, extents) = (value.to_lane(Lane::of(base.dtype)), extents.to_vec());
+        let indices = indices.iter().map(|index| index.to_compute_type(ComputeType::Int)).collect();
+        let (value, extents) =
+            (value.to_compute_type(ComputeType::of(base.dtype)), extents.to_vec());
         let primitive = Primitive::Scatter { base: base.id, extents, indices, value, combine };
         self.push(primitive, base.dtype, &base.shape)
     }

@@ -26,7 +26,11 @@ fn roi_align(b: &mut Lowering) -> Result<Outputs> {
         };
         let length = if is_shifted { edge(3) - edge(1) } else { (edge(3) - edge(1)).max(1) };
         let bin = length / bins[axis];
-        (edge(1), bin.clone(), if ratio > 0 { ratio.into() } else { bin.ceil().to_lane(Lane::Int) })
+        (
+            edge(1),
+            bin.clone(),
+            if ratio > 0 { ratio.into() } else { bin.ceil().to_compute_type(ComputeType::Int) },
+        )
     };
     let mut most = [Dim::from(ratio), Dim::from(ratio)];
     for axis in (0..2).filter(|_| ratio <= 0) {

@@ -57,7 +57,7 @@ fn range(b: &mut Lowering) -> Result<Outputs> {
     ensure!(values[2].scalar().is_none_or(Scalar::to_bool), "its step is 0");
     let count = range_length(&values[0], &values[1], &values[2]).unwrap_or_else(|| b.fresh_size());
     let term = |k: usize| match values[k].scalar() {
-        Some(value) => Expr::constant(value, Lane::of(operands[k].dtype)),
+        Some(value) => Expr::constant(value, ComputeType::of(operands[k].dtype)),
         None => operands[k].item(),
     };
     Ok(b.map(operands[0].dtype, &[count], |i| &i[0] * term(2) + term(0)).into())

@@ -46,7 +46,7 @@ pub(crate) const SHAPES_ONLY: Definitions = shapes_only::DEFINITIONS;
 /// What every definition needs.
 mod prelude {
     pub(crate) use tensorscope_graph::{DType, Dim, Op, Scalar};
-    pub(crate) use tensorscope_prim::{BinaryOp, Expr, Lane, ReduceOp, UnaryOp};
+    pub(crate) use tensorscope_prim::{BinaryOp, ComputeType, Expr, ReduceOp, UnaryOp};
 
     pub(crate) use super::Definitions;
     pub(crate) use crate::error::{OpError, Result, ensure, invalid, unsupported};

@@ -17,7 +17,8 @@ fn one_hot(b: &mut Lowering) -> Result<Outputs> {
     let (indices, depth, values) = (b.input(0)?, b.size(&b.input(1)?)?, b.input(2)?);
     let axis = b.axis_attr(-1, indices.rank() + 1)?;
     Ok(b.map(values.dtype, &inserted(&indices.shape, axis, &depth), |i| {
-        let index = wrap_index(indices.at(without(i, &[axis])).to_lane(Lane::Int), &depth);
+        let index =
+            wrap_index(indices.at(without(i, &[axis])).to_compute_type(ComputeType::Int), &depth);
         values.at([index.equals(&i[axis])])
     })
     .into())
@@ -78,7 +79,7 @@ fn center_crop_pad(b: &mut Lowering) -> Result<Outputs> {
             at[axis] = &i[axis] + Expr::from(&x.shape[axis] - &shape[axis]) / 2;
             inside = inside & at[axis].within(&x.shape[axis]);
         }
-        inside.select(x.at(at), Expr::constant(Scalar::Int(0), Lane::of(x.dtype)))
+        inside.select(x.at(at), Expr::constant(Scalar::Int(0), ComputeType::of(x.dtype)))
     })
     .into())
 }

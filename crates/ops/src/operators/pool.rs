@@ -44,7 +44,7 @@ fn pool(
     let shape = [&x.shape[..2], &window.output_shape()].concat();
     b.reduce(op, dtype, &shape, &window.kernel_shape(), |i, taps| {
         let (position, inside) = window.locate(&i[2..], taps);
-        let padding = Expr::constant(op.identity(dtype), Lane::of(dtype));
+        let padding = Expr::constant(op.identity(dtype), ComputeType::of(dtype));
         inside.select(each(x.at([&i[..2], &position].concat())), padding)
     })
 }

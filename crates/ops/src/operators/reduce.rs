@@ -75,7 +75,7 @@ fn sum_of(b: &mut Lowering, each: fn(Expr) -> Expr, finish: Option<UnaryOp>) -> 
 }
 
 fn log_sum_exp(b: &mut Lowering, x: &Val, axes: &[usize]) -> Val {
-    let wide = Lane::of(x.dtype).max(Lane::F32).dtype();
+    let wide = ComputeType::of(x.dtype).max(ComputeType::F32).dtype();
     let largest = keeping(b, ReduceOp::Max, x, axes);
     let shift = b.apply(wide, &largest, |largest| largest.unary(UnaryOp::IsInf).select(0, largest));
     let sum = b.reduce_axes(ReduceOp::Sum, wide, &x.shape, axes, |i| {

@@ -18,12 +18,14 @@ const MAX_CORNERS: usize = 64;
 type Tap = (Expr, Expr);
 
 pub(super) fn linear_taps(position: &Expr) -> Vec<Tap> {
-    let (low, fraction) = (position.floor().to_lane(Lane::Int), position - position.floor());
+    let (low, fraction) =
+        (position.floor().to_compute_type(ComputeType::Int), position - position.floor());
     vec![(low.clone(), Expr::from(1.0) - &fraction), (low + 1, fraction)]
 }
 
 fn cubic_taps(position: &Expr) -> Vec<Tap> {
-    let (low, fraction) = (position.floor().to_lane(Lane::Int), position - position.floor());
+    let (low, fraction) =
+        (position.floor().to_compute_type(ComputeType::Int), position - position.floor());
     // The cubic filter with coefficient -0.75, within one pixel and beyond.
     let near = |x: Expr| (&x * 1.25 - 2.25) * &x * &x + 1;
     let far = |x: Expr| (((&x - 5) * &x + 8) * &x - 4) * -0.75;
@@ -72,7 +74,9 @@ fn grid_sample(b: &mut Lowering) -> Result<Outputs> {
     let rank = x.rank() - 2;
     b.unify(&grid.shape[rank + 1], &rank.into(), "the grid's coordinates and the input's axes")?;
     let (count, taps_of): (usize, fn(&Expr) -> Vec<Tap>) = match b.text_attr("mode", "linear") {
-        "nearest" => (1, |position| vec![(position.round().to_lane(Lane::Int), 1.0.into())]),
+        "nearest" => {
+            (1, |position| vec![(position.round().to_compute_type(ComputeType::Int), 1.0.into())])
+        }
         "cubic" | "bicubic" => (4, cubic_taps),
         _ => (2, linear_taps),
     };
@@ -108,8 +112,10 @@ fn affine_grid(b: &mut Lowering) -> Result<Outputs> {
     let body = |i: &[Expr]| {
         let entry = |column: usize| theta.at([&i[0], &i[rank + 1], &(column as i64).into()]);
         (0..rank).fold(entry(rank), |sum, axis| {
-            let (doubled, size) =
-                ((&i[1 + axis] * 2).to_lane(Lane::of(theta.dtype)), &sizes[2 + axis]);
+            let (doubled, size) = (
+                (&i[1 + axis] * 2).to_compute_type(ComputeType::of(theta.dtype)),
+                &sizes[2 + axis],
+            );
             let unit =
                 if aligned { doubled / (size - 1).greatest(1) } else { (doubled + 1) / size };
             sum + entry(rank - 1 - axis) * (unit - 1)

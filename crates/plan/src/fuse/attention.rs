@@ -2,12 +2,13 @@
 
 use rustc_hash::FxHashMap;
 use tensorscope_graph::Scalar;
-use tensorscope_prim::{BinaryOp, BufferId, Lane, ReduceOp, UnaryOp};
+use tensorscope_prim::{BinaryOp, BufferId, ComputeType, ReduceOp, UnaryOp};
 
 use super::context::Context;
 use super::finish::{complete, name};
 use crate::{
-    Attention, Axes, Contraction, Kernel, Nest, Node, Rows, Store, Substitution, Term, Terms,
+    Attention, Axes, Contraction, ExprArena, ExprId, ExprNode, Kernel, Nest, Rows, Store,
+    Substitution,
 };
 
 /// An invocation keeps a whole query and a whole value in registers.
@@ -43,8 +44,8 @@ pub(super) fn merge(kernels: &mut Vec<Kernel>, context: &Context) {
 
 fn merged(parts: [&Kernel; 3], context: &Context) -> Option<Kernel> {
     let [scores, softmax, mix] = parts;
-    let (terms, nest) = nest_of(scores, softmax, mix)?;
-    let mut kernel = Kernel { terms, nest: Nest::Attention(nest), ..mix.clone() };
+    let (exprs, nest) = nest_of(scores, softmax, mix)?;
+    let mut kernel = Kernel { exprs, nest: Nest::Attention(nest), ..mix.clone() };
     kernel.name = name(&kernel.nest, parts.iter().map(|part| part.op));
     for part in [scores, softmax] {
         kernel.origins.extend(&part.origins);
@@ -58,51 +59,52 @@ fn merged(parts: [&Kernel; 3], context: &Context) -> Option<Kernel> {
     (bindings <= context.options.read_bindings() && !needs_parts).then_some(kernel)
 }
 
-fn nest_of(scores: &Kernel, softmax: &Kernel, mix: &Kernel) -> Option<(Terms, Attention)> {
+fn nest_of(scores: &Kernel, softmax: &Kernel, mix: &Kernel) -> Option<(ExprArena, Attention)> {
     let (Nest::Contraction(first), Nest::Rows(rows), Nest::Contraction(last)) =
         (&scores.nest, &softmax.nest, &mix.nest)
     else {
         return None;
     };
-    let (score, zero_if_masked) = as_softmax(rows, &softmax.terms)?;
+    let (score, zero_if_masked) = as_softmax(rows, &softmax.exprs)?;
     let sides = [
         (last.left, last.right, &last.rows, &last.columns),
         (last.right, last.left, &last.columns, &last.rows),
     ];
     let (at, value, queries, width) =
         sides.into_iter().find_map(|(side, other, own, others)| {
-            Some((load_of(&mix.terms, side, softmax.output)?, other, own.clone(), others.clone()))
+            Some((load_of(&mix.exprs, side, softmax.output)?, other, own.clone(), others.clone()))
         })?;
-    let mut terms = mix.terms.reopened();
+    let mut exprs = mix.exprs.reopened();
     let keys = last.depth.clone();
 
     // The softmax must run over exactly the second contraction's depth.
     let all: Axes = rows.rows.iter().chain(&rows.columns).copied().collect();
-    let mut from_softmax = located(&mut terms, &softmax.terms, rows.store, &all, at)?;
+    let mut from_softmax = located(&mut exprs, &softmax.exprs, rows.store, &all, at)?;
     let mut here = |axes: &Axes| {
         let indices: Axes = axes.iter().filter_map(|&axis| from_softmax.get(axis)).collect();
-        terms.ravel(&indices, &softmax.terms.extents(axes))
+        exprs.ravel(&indices, &softmax.exprs.extents(axes))
     };
     let (row, column) = (here(&rows.rows), here(&rows.columns));
-    terms.layout(column, &keys)?;
-    if terms.uses_any(row, &keys) || terms.count(&keys) != softmax.terms.count(&rows.columns) {
+    exprs.layout(column, &keys)?;
+    if exprs.uses_any(row, &keys) || exprs.count(&keys) != softmax.exprs.count(&rows.columns) {
         return None;
     }
 
-    let mut loads = softmax.terms.reachable(&[score]).into_iter();
-    let (load, at) = loads.find_map(|x| Some((x, load_of(&softmax.terms, x, scores.output)?)))?;
-    let at = terms.copy(&softmax.terms, at, &mut from_softmax);
-    let mut from_scores = located(&mut terms, &scores.terms, first.store, &output_axes(first), at)?;
-    let mut bring = |term| terms.copy(&scores.terms, term, &mut from_scores);
+    let mut loads = softmax.exprs.reachable(&[score]).into_iter();
+    let (load, at) = loads.find_map(|x| Some((x, load_of(&softmax.exprs, x, scores.output)?)))?;
+    let at = exprs.copy(&softmax.exprs, at, &mut from_softmax);
+    let mut from_scores = located(&mut exprs, &scores.exprs, first.store, &output_axes(first), at)?;
+    let mut bring = |expr| exprs.copy(&scores.exprs, expr, &mut from_scores);
     let depth: Axes = first.depth.iter().map(|&axis| bring(axis)).collect();
     let [left, right, product, stored] =
         [first.left, first.right, first.result, first.store.value].map(bring);
     from_softmax.set(load, stored);
-    let score = terms.copy(&softmax.terms, score, &mut from_softmax);
-    let (query, key) = if terms.uses_any(left, &keys) { (right, left) } else { (left, right) };
+    let score = exprs.copy(&softmax.exprs, score, &mut from_softmax);
+    let (query, key) = if exprs.uses_any(left, &keys) { (right, left) } else { (left, right) };
 
-    let is_float = [product, last.result].iter().all(|&term| terms.lane(term) == Lane::F32);
-    let fits = terms.count(&depth).max(terms.count(&width)) <= MAX_HEAD_SIZE;
+    let is_float =
+        [product, last.result].iter().all(|&expr| exprs.compute_type(expr) == ComputeType::F32);
+    let fits = exprs.count(&depth).max(exprs.count(&width)) <= MAX_HEAD_SIZE;
     let (batch, result, store) = (last.batch.clone(), last.result, last.store);
     let nest = Attention {
         batch,
@@ -119,48 +121,48 @@ fn nest_of(scores: &Kernel, softmax: &Kernel, mix: &Kernel) -> Option<(Terms, At
         result,
         store,
     };
-    (is_float && fits).then_some((terms, nest))
+    (is_float && fits).then_some((exprs, nest))
 }
 
 fn output_axes(nest: &Contraction) -> Axes {
     [&nest.batch, &nest.rows, &nest.columns].into_iter().flatten().copied().collect()
 }
 
-/// The position that `term` loads from `buffer`, if it is such a load.
-fn load_of(terms: &Terms, term: Term, buffer: BufferId) -> Option<Term> {
-    let Node::Load(from, indices) = terms.node(term) else { return None };
+/// The position that `expression` loads from `buffer`, if it is such a load.
+fn load_of(exprs: &ExprArena, expr: ExprId, buffer: BufferId) -> Option<ExprId> {
+    let ExprNode::Load(from, indices) = exprs.node(expr) else { return None };
     indices.first().copied().filter(|_| *from == buffer)
 }
 
 /// The values of another kernel's `axes` at which it stores to the position `at`.
 fn located(
-    terms: &mut Terms,
-    other: &Terms,
+    exprs: &mut ExprArena,
+    other: &ExprArena,
     store: Store,
-    axes: &[Term],
-    at: Term,
+    axes: &[ExprId],
+    at: ExprId,
 ) -> Option<Substitution> {
     let order = other.layout(store.position, axes)?;
     let mut substitution = Substitution::default();
-    terms.spread(&mut substitution, &order, &other.extents(&order), at);
+    exprs.spread(&mut substitution, &order, &other.extents(&order), at);
     Some(substitution)
 }
 
 /// The score of a nest that is `exp(score - max) / sum`, and whether it turns NaN into zero.
-fn as_softmax(nest: &Rows, terms: &Terms) -> Option<(Term, bool)> {
+fn as_softmax(nest: &Rows, exprs: &ExprArena) -> Option<(ExprId, bool)> {
     let [max, sum] = nest.stages[..] else { return None };
-    let Node::Unary(UnaryOp::Exp, shifted) = *terms.node(sum.body) else { return None };
-    let (probability, zero_if_masked) = match *terms.node(nest.store.value) {
-        Node::Select(test, zero, kept)
-            if *terms.node(test) == Node::Unary(UnaryOp::IsNan, kept)
-                && terms.as_constant(zero) == Some(Scalar::Float(0.0)) =>
+    let ExprNode::Unary(UnaryOp::Exp, shifted) = *exprs.node(sum.body) else { return None };
+    let (probability, zero_if_masked) = match *exprs.node(nest.store.value) {
+        ExprNode::Select(test, zero, kept)
+            if *exprs.node(test) == ExprNode::Unary(UnaryOp::IsNan, kept)
+                && exprs.as_constant(zero) == Some(Scalar::Float(0.0)) =>
         {
             (kept, true)
         }
         _ => (nest.store.value, false),
     };
     let matches = (max.op, sum.op) == (ReduceOp::Max, ReduceOp::Sum)
-        && *terms.node(shifted) == Node::Binary(BinaryOp::Sub, max.body, max.result)
-        && *terms.node(probability) == Node::Binary(BinaryOp::Div, sum.body, sum.result);
+        && *exprs.node(shifted) == ExprNode::Binary(BinaryOp::Sub, max.body, max.result)
+        && *exprs.node(probability) == ExprNode::Binary(BinaryOp::Div, sum.body, sum.result);
     matches.then_some((max.body, zero_if_masked))
 }

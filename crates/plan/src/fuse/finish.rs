@@ -1,4 +1,4 @@
-//! Turning a draft into a kernel.
+//! Turning a group into a kernel.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -6,51 +6,51 @@ use tensorscope_graph::Op;
 use tensorscope_prim::{BufferId, Work};
 
 use super::context::Context;
-use super::draft::Draft;
+use super::group::FusionGroup;
 use crate::plan::packed_bytes;
-use crate::{Contraction, Kernel, Nest, Node, PlanBuffer, Substitution, Term, Terms};
+use crate::{Contraction, ExprArena, ExprId, ExprNode, Kernel, Nest, PlanBuffer, Substitution};
 
 /// Operators in one kernel's name.
 const MAX_NAMED: usize = 4;
 
-pub(super) fn finish(mut draft: Draft) -> Kernel {
-    draft.resolve_nest(Substitution::default(), true);
-    if let Nest::Contraction(nest) = &mut draft.nest {
-        classify_axes(nest, &draft.terms);
+pub(super) fn finish(mut group: FusionGroup) -> Kernel {
+    group.resolve_nest(Substitution::default(), true);
+    if let Nest::Contraction(nest) = &mut group.nest {
+        classify_axes(nest, &group.exprs);
     }
-    let (context, steps) = (draft.context, &draft.context.program.steps);
-    let members = || draft.members.iter().rev().map(|&member| &steps[member]);
+    let (context, steps) = (group.context, &group.context.program.steps);
+    let members = || group.members.iter().rev().map(|&member| &steps[member]);
     let mut work = Work::default();
     members()
         .for_each(|step| work += &Work::of(&step.primitive, &context.buffer(step.output).shape));
-    let heart = &steps[draft.heart];
+    let anchor = &steps[group.anchor];
     let mut kernel = Kernel {
         overwrites: None,
-        name: name(&draft.nest, members().chain([heart]).map(|step| step.op)),
-        op: heart.op,
-        origins: members().chain([heart]).flat_map(|step| step.origins.clone()).collect(),
-        reads: draft.uses.keys().copied().collect(),
-        output: draft.output,
+        name: name(&group.nest, members().chain([anchor]).map(|step| step.op)),
+        op: anchor.op,
+        origins: members().chain([anchor]).flat_map(|step| step.origins.clone()).collect(),
+        reads: group.uses.keys().copied().collect(),
+        output: group.output,
         work,
         bytes: 0,
-        steps: draft.members.len() as u32,
-        nest: draft.nest,
-        terms: draft.terms,
+        steps: group.members.len() as u32,
+        nest: group.nest,
+        exprs: group.exprs,
     };
     complete(&mut kernel, context);
     kernel
 }
 
-/// Sheds unused terms, and works out what the kernel reads and moves.
+/// Sheds unused expressions, and works out what the kernel reads and moves.
 pub(super) fn complete(kernel: &mut Kernel, context: &Context) {
     kernel.origins.sort_unstable();
     kernel.origins.dedup();
-    let (mut kept, mut copies) = (Terms::default(), Substitution::default());
-    let mut keep = |term: &mut Term| *term = kept.copy(&kernel.terms, *term, &mut copies);
+    let (mut kept, mut copies) = (ExprArena::default(), Substitution::default());
+    let mut keep = |expr: &mut ExprId| *expr = kept.copy(&kernel.exprs, *expr, &mut copies);
     kernel.nest.variables_mut().into_iter().for_each(&mut keep);
     kernel.nest.roots_mut().into_iter().for_each(&mut keep);
     kept.seal();
-    kernel.terms = kept;
+    kernel.exprs = kept;
 
     let mut touched: FxHashMap<BufferId, u64> = FxHashMap::default();
     if kernel.can_run() {
@@ -67,14 +67,14 @@ pub(super) fn complete(kernel: &mut Kernel, context: &Context) {
 
 /// The buffers in the order of their first loads, so that like layers get like shaders.
 fn loads(kernel: &Kernel, touched: &mut FxHashMap<BufferId, u64>) -> SmallVec<[BufferId; 4]> {
-    let (terms, mut reads) = (&kernel.terms, SmallVec::new());
-    for term in terms.reachable(&kernel.nest.roots()) {
-        let Node::Load(buffer, _) = terms.node(term) else { continue };
+    let (exprs, mut reads) = (&kernel.exprs, SmallVec::new());
+    for expr in exprs.reachable(&kernel.nest.roots()) {
+        let ExprNode::Load(buffer, _) = exprs.node(expr) else { continue };
         let elements = touched.entry(*buffer).or_insert_with(|| {
             reads.push(*buffer);
             0
         });
-        *elements = elements.saturating_add(terms.count(&terms.axes_of(term)));
+        *elements = elements.saturating_add(exprs.count(&exprs.axes_of(expr)));
     }
     reads
 }
@@ -85,12 +85,12 @@ fn elements_written(kernel: &Kernel) -> u64 {
         Nest::Scatter { piece, .. } => std::slice::from_ref(piece),
         _ => return u64::MAX,
     };
-    pieces.iter().map(|piece| kernel.terms.count(&piece.axes)).fold(0, u64::saturating_add)
+    pieces.iter().map(|piece| kernel.exprs.count(&piece.axes)).fold(0, u64::saturating_add)
 }
 
 /// Sorts the output's axes by the sides that use them. The innermost is never among the rows.
-fn classify_axes(nest: &mut Contraction, terms: &Terms) {
-    let (left, right) = (terms.axes_of(nest.left), terms.axes_of(nest.right));
+fn classify_axes(nest: &mut Contraction, exprs: &ExprArena) {
+    let (left, right) = (exprs.axes_of(nest.left), exprs.axes_of(nest.right));
     let axes = std::mem::take(&mut nest.batch);
     for &axis in &axes {
         match (left.contains(&axis), right.contains(&axis)) {

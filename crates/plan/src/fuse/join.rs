@@ -1,14 +1,14 @@
 //! When a step may become part of the kernels that read it, and what it becomes there.
 
-use tensorscope_prim::{BufferId, Expr, ExprKind, Lane, Primitive, ReduceOp, Step};
+use tensorscope_prim::{BufferId, ComputeType, Expr, ExprKind, Primitive, ReduceOp, Step};
 
 use super::context::Context;
-use super::draft::{Draft, Use};
+use super::group::{FusionGroup, Use};
 use super::start::numeric;
-use crate::term::{Indices, signed};
-use crate::{Axes, Contraction, MissReason, Nest, Piece, Rows, Stage, Substitution, Term};
+use crate::expr::{Indices, signed};
+use crate::{Axes, Contraction, ExprId, MissReason, Nest, Piece, Rows, Stage, Substitution};
 
-/// Operations in one kernel. It bounds compile time, and the depth of every recursion over terms.
+/// Operations in one kernel. It bounds compile time, and the depth of every recursion over expressions.
 const MAX_SIZE: usize = 300;
 /// Index operations in a view that is cheap enough to repeat in every reader.
 const MAX_VIEW_SIZE: usize = 40;
@@ -19,7 +19,7 @@ const ENOUGH_ROWS: u64 = 32;
 /// `Err(None)` where there was nothing to gain.
 type Outcome = Result<(), Option<MissReason>>;
 
-pub(super) fn join(context: &Context, index: usize, readers: &mut [Draft]) -> Outcome {
+pub(super) fn join(context: &Context, index: usize, readers: &mut [FusionGroup]) -> Outcome {
     let step = &context.program.steps[index];
     if readers.iter().any(|reader| matches!(reader.nest, Nest::Unrunnable)) {
         return Err(None);
@@ -39,16 +39,16 @@ pub(super) fn join(context: &Context, index: usize, readers: &mut [Draft]) -> Ou
     Ok(())
 }
 
-/// Gives a new draft, whose only load is of its own output, the step itself to compute.
-pub(super) fn fill(draft: &mut Draft, index: usize, load: Term) {
-    let step = &draft.context.program.steps[index];
-    let evaluations = draft.context.buffer(step.output).element_count();
-    draft.uses.insert(step.output, vec![Use { load, evaluations }]);
-    match as_map(draft.context, step) {
-        Some(body) => inline(draft, index, &body),
+/// Gives a new group, whose only load is of its own output, the step itself to compute.
+pub(super) fn fill(group: &mut FusionGroup, index: usize, load: ExprId) {
+    let step = &group.context.program.steps[index];
+    let evaluations = group.context.buffer(step.output).element_count();
+    group.uses.insert(step.output, vec![Use { load, evaluations }]);
+    match as_map(group.context, step) {
+        Some(body) => inline(group, index, &body),
         None => {
-            let axes = only_piece(draft).map(|piece| piece.axes.clone()).unwrap_or_default();
-            anchor(draft, index, Fit::Axes(axes));
+            let axes = only_piece(group).map(|piece| piece.axes.clone()).unwrap_or_default();
+            anchor(group, index, Fit::Axes(axes));
         }
     }
 }
@@ -57,7 +57,7 @@ pub(super) fn fill(draft: &mut Draft, index: usize, load: Term) {
 fn as_map(context: &Context, step: &Step) -> Option<Expr> {
     let output = context.buffer(step.output);
     let over_nothing =
-        |op: ReduceOp| Expr::constant(op.identity(output.dtype), Lane::of(output.dtype));
+        |op: ReduceOp| Expr::constant(op.identity(output.dtype), ComputeType::of(output.dtype));
     match &step.primitive {
         Primitive::Map { body } => Some(body.clone()),
         Primitive::Reduce { op, extents, .. } if extents.contains(&0) => Some(over_nothing(*op)),
@@ -96,14 +96,14 @@ fn is_view(context: &Context, step: &Step, body: &Expr) -> bool {
         ExprKind::Select(condition, ..) => computes |= condition.has_load(),
         ExprKind::Cast(to, _) => computes |= to.bits() < 32,
         ExprKind::Unary(..) | ExprKind::Binary(..) => {
-            computes |= expr.has_load() || expr.lane().is_float();
+            computes |= expr.has_load() || expr.compute_type().is_float();
         }
         _ => {}
     });
     loads <= 1 && !computes && size_of(body) <= MAX_VIEW_SIZE
 }
 
-fn may_inline(context: &Context, step: &Step, body: &Expr, readers: &mut [Draft]) -> Outcome {
+fn may_inline(context: &Context, step: &Step, body: &Expr, readers: &mut [FusionGroup]) -> Outcome {
     if !is_view(context, step, body) && !context.unpacks_weights(step.output) {
         let is_concat = matches!(step.primitive, Primitive::Concat { .. });
         let miss = |reason| Err((!is_concat).then_some(reason));
@@ -119,14 +119,14 @@ fn may_inline(context: &Context, step: &Step, body: &Expr, readers: &mut [Draft]
             return miss(MissReason::Recomputed);
         }
     }
-    let copies = |reader: &Draft| reader.uses.get(&step.output).map_or(0, Vec::len);
+    let copies = |reader: &FusionGroup| reader.uses.get(&step.output).map_or(0, Vec::len);
     readers.iter().try_for_each(|reader| has_room(reader, step, copies(reader)))
 }
 
-/// The distinct positions at which `draft` reads `buffer`, and how often it evaluates each.
-fn positions(draft: &mut Draft, buffer: BufferId) -> Vec<(Term, u64)> {
-    let uses = draft.uses.get(&buffer).cloned().unwrap_or_default();
-    let mut found: Vec<_> = uses.iter().map(|u| (draft.position(u.load), u.evaluations)).collect();
+/// The distinct positions at which `group` reads `buffer`, and how often it evaluates each.
+fn positions(group: &mut FusionGroup, buffer: BufferId) -> Vec<(ExprId, u64)> {
+    let uses = group.uses.get(&buffer).cloned().unwrap_or_default();
+    let mut found: Vec<_> = uses.iter().map(|u| (group.position(u.load), u.evaluations)).collect();
     found.sort_unstable_by(|a, b| b.cmp(a));
     found.dedup_by_key(|(position, _)| *position);
     found
@@ -136,29 +136,29 @@ fn step_size(step: &Step) -> usize {
     step.primitive.expressions().into_iter().map(size_of).sum::<usize>().max(1)
 }
 
-fn has_room(draft: &Draft, step: &Step, copies: usize) -> Outcome {
-    let options = draft.context.options;
-    if draft.bindings_with(&step.primitive.reads(), Some(step.output)) > options.read_bindings() {
+fn has_room(group: &FusionGroup, step: &Step, copies: usize) -> Outcome {
+    let options = group.context.options;
+    if group.bindings_with(&step.primitive.reads(), Some(step.output)) > options.read_bindings() {
         return Err(Some(MissReason::Bindings { limit: options.max_storage_bindings }));
     }
-    if draft.size + step_size(step) * copies > MAX_SIZE {
+    if group.size + step_size(step) * copies > MAX_SIZE {
         return Err(Some(MissReason::ExpressionSize));
     }
     Ok(())
 }
 
-fn inline(draft: &mut Draft, index: usize, body: &Expr) {
-    let step = &draft.context.program.steps[index];
+fn inline(group: &mut FusionGroup, index: usize, body: &Expr) {
+    let step = &group.context.program.steps[index];
     let is_concat = matches!(step.primitive, Primitive::Concat { .. });
-    for Use { load, evaluations } in draft.uses.remove(&step.output).unwrap_or_default() {
-        let indices = draft.stored_indices(load);
-        let value = draft.import(body, &indices);
-        let value = if is_concat { value } else { draft.stored(step, value) };
-        draft.define(load, value);
-        draft.note_uses(value, if is_concat { evaluations / 2 } else { evaluations });
-        draft.size += step_size(step);
+    for Use { load, evaluations } in group.uses.remove(&step.output).unwrap_or_default() {
+        let indices = group.stored_indices(load);
+        let value = group.import(body, &indices);
+        let value = if is_concat { value } else { group.stored(step, value) };
+        group.define(load, value);
+        group.note_uses(value, if is_concat { evaluations / 2 } else { evaluations });
+        group.size += step_size(step);
     }
-    draft.members.push(index);
+    group.members.push(index);
 }
 
 /// How a reader's loop lines up with the elements of a reduction or contraction.
@@ -169,17 +169,17 @@ enum Fit {
     Runs(u64),
 }
 
-fn only_piece<'d>(draft: &'d Draft) -> Option<&'d Piece> {
-    let Nest::Elementwise(pieces) = &draft.nest else { return None };
+fn only_piece<'d>(group: &'d FusionGroup) -> Option<&'d Piece> {
+    let Nest::Elementwise(pieces) = &group.nest else { return None };
     if let [piece] = pieces.as_slice() { Some(piece) } else { None }
 }
 
-fn find_fit(draft: &mut Draft, step: &Step) -> Result<Fit, Option<MissReason>> {
+fn find_fit(group: &mut FusionGroup, step: &Step) -> Result<Fit, Option<MissReason>> {
     let reindexed = Some(MissReason::Reindexed);
-    let [(position, _)] = positions(draft, step.output)[..] else { return Err(reindexed) };
-    let elements = draft.context.buffer(step.output).element_count();
-    let covers = |draft: &Draft, axes: &[Term]| {
-        draft.terms.layout(position, axes).filter(|order| draft.terms.count(order) == elements)
+    let [(position, _)] = positions(group, step.output)[..] else { return Err(reindexed) };
+    let elements = group.context.buffer(step.output).element_count();
+    let covers = |group: &FusionGroup, axes: &[ExprId]| {
+        group.exprs.layout(position, axes).filter(|order| group.exprs.count(order) == elements)
     };
     let length = match &step.primitive {
         Primitive::Reduce { extents, .. } => {
@@ -187,121 +187,126 @@ fn find_fit(draft: &mut Draft, step: &Step) -> Result<Fit, Option<MissReason>> {
         }
         _ => None,
     };
-    let axes = match (&draft.nest, only_piece(draft)) {
+    let axes = match (&group.nest, only_piece(group)) {
         (_, Some(piece)) => piece.axes.clone(),
-        (Nest::Rows(nest), _) if length == Some(draft.terms.count(&nest.columns)) => {
-            return covers(draft, &nest.rows).map(Fit::Axes).ok_or(None);
+        (Nest::Rows(nest), _) if length == Some(group.exprs.count(&nest.columns)) => {
+            return covers(group, &nest.rows).map(Fit::Axes).ok_or(None);
         }
-        (Nest::Contraction(nest), _) if covers(draft, &nest.batch).is_some() => {
+        (Nest::Contraction(nest), _) if covers(group, &nest.batch).is_some() => {
             return Err(Some(MissReason::ReaderIsTaken));
         }
         _ => return Err(None),
     };
-    if let Some(order) = covers(draft, &axes) {
+    if let Some(order) = covers(group, &axes) {
         return Ok(Fit::Axes(order));
     }
-    let length = length.filter(|&n| elements.checked_mul(n) == Some(draft.terms.count(&axes)));
+    let length = length.filter(|&n| elements.checked_mul(n) == Some(group.exprs.count(&axes)));
     let length = length.ok_or(reindexed)?;
     if length > MAX_LONELY_ROW && elements < ENOUGH_ROWS {
         return Err(None);
     }
-    if let Some(order) = covers(draft, &draft.terms.axes_of(position)) {
+    if let Some(order) = covers(group, &group.exprs.axes_of(position)) {
         return Ok(Fit::Axes(order));
     }
-    let (row, _, mut substitution) = split_into_runs(draft, &axes, length);
-    let is_row = draft.terms.substitute(position, &mut substitution) == row;
+    let (row, _, mut substitution) = split_into_runs(group, &axes, length);
+    let is_row = group.exprs.substitute(position, &mut substitution) == row;
     if is_row { Ok(Fit::Runs(length)) } else { Err(reindexed) }
 }
 
 /// New row and column variables for `axes`, and the substitution that brings them in.
-fn split_into_runs(draft: &mut Draft, axes: &[Term], length: u64) -> (Term, Term, Substitution) {
-    let terms = &mut draft.terms;
-    let (row, column) = (terms.axis(terms.count(axes) / length), terms.axis(length));
-    let position = terms.sum([(row, signed(length)), (column, 1)], 0);
+fn split_into_runs(
+    group: &mut FusionGroup,
+    axes: &[ExprId],
+    length: u64,
+) -> (ExprId, ExprId, Substitution) {
+    let exprs = &mut group.exprs;
+    let (row, column) = (exprs.axis(exprs.count(axes) / length), exprs.axis(length));
+    let position = exprs.sum([(row, signed(length)), (column, 1)], 0);
     let mut substitution = Substitution::default();
-    terms.spread(&mut substitution, axes, &terms.extents(axes), position);
+    exprs.spread(&mut substitution, axes, &exprs.extents(axes), position);
     (row, column, substitution)
 }
 
-/// Makes the step the loop at the heart of `draft`, or one more stage of it.
-fn anchor(draft: &mut Draft, index: usize, fit: Fit) {
-    let step = &draft.context.program.steps[index];
-    let lane = crate::device_lane(draft.context.buffer(step.output).dtype).max(Lane::Int);
-    let result = draft.terms.placeholder(lane);
-    let value = draft.stored(step, result);
-    for Use { load, .. } in draft.uses.remove(&step.output).unwrap_or_default() {
-        draft.define(load, value);
+/// Makes the step the loop at the anchor of `group`, or one more stage of it.
+fn anchor(group: &mut FusionGroup, index: usize, fit: Fit) {
+    let step = &group.context.program.steps[index];
+    let compute_type =
+        crate::device_compute_type(group.context.buffer(step.output).dtype).max(ComputeType::Int);
+    let result = group.exprs.placeholder(compute_type);
+    let value = group.stored(step, result);
+    for Use { load, .. } in group.uses.remove(&step.output).unwrap_or_default() {
+        group.define(load, value);
     }
     match (&step.primitive, fit) {
         (Primitive::Contract { extents, left, right }, Fit::Axes(order)) => {
-            contract(draft, step, &order, extents, [left, right], result);
+            contract(group, step, &order, extents, [left, right], result);
         }
         (Primitive::Reduce { op, extents, body }, fit) => {
-            let mut point = into_rows(draft, step, fit, extents);
-            if let Nest::Rows(nest) = &draft.nest {
-                let column = draft.terms.flatten(&nest.columns);
-                point.extend(draft.terms.unravel(column, extents));
+            let mut point = into_rows(group, step, fit, extents);
+            if let Nest::Rows(nest) = &group.nest {
+                let column = group.exprs.flatten(&nest.columns);
+                point.extend(group.exprs.unravel(column, extents));
             }
-            let body = draft.import(body, &point);
-            let body = numeric(draft, body);
-            if let Nest::Rows(nest) = &mut draft.nest {
+            let body = group.import(body, &point);
+            let body = numeric(group, body);
+            if let Nest::Rows(nest) = &mut group.nest {
                 nest.stages.insert(0, Stage { op: *op, body, result });
             }
         }
         _ => {}
     }
-    draft.resolve_nest(Substitution::default(), false);
-    draft.note_all_uses();
-    draft.size += step_size(step);
-    draft.members.push(index);
-    draft.heart = index;
+    group.resolve_nest(Substitution::default(), false);
+    group.note_all_uses();
+    group.size += step_size(step);
+    group.members.push(index);
+    group.anchor = index;
 }
 
 /// Until the kernel is finished, all of the contraction's output axes count as `batch`.
 fn contract(
-    draft: &mut Draft,
+    group: &mut FusionGroup,
     step: &Step,
-    order: &[Term],
+    order: &[ExprId],
     extents: &[u64],
     sides: [&Expr; 2],
-    result: Term,
+    result: ExprId,
 ) {
-    let (shape, terms) = (&draft.context.buffer(step.output).shape, &mut draft.terms);
-    let ((mut point, batch), (inner, depth)) = (terms.domain(shape), terms.domain(extents));
-    let position = terms.ravel(&point, shape);
+    let (shape, exprs) = (&group.context.buffer(step.output).shape, &mut group.exprs);
+    let ((mut point, batch), (inner, depth)) = (exprs.domain(shape), exprs.domain(extents));
+    let position = exprs.ravel(&point, shape);
     let mut substitution = Substitution::default();
-    terms.spread(&mut substitution, order, &terms.extents(order), position);
-    draft.resolve_nest(substitution, false);
-    let Some(store) = only_piece(draft).map(|piece| piece.store) else { return };
+    exprs.spread(&mut substitution, order, &exprs.extents(order), position);
+    group.resolve_nest(substitution, false);
+    let Some(store) = only_piece(group).map(|piece| piece.store) else { return };
     point.extend(inner);
     let [left, right] = sides.map(|side| {
-        let side = draft.import(side, &point);
-        numeric(draft, side)
+        let side = group.import(side, &point);
+        numeric(group, side)
     });
     let (rows, columns) = (Axes::new(), Axes::new());
-    draft.nest =
+    group.nest =
         Nest::Contraction(Contraction { batch, rows, columns, depth, left, right, result, store });
 }
 
-/// Gives the draft rows if it has none yet, and the step's output indices in one of them.
-fn into_rows(draft: &mut Draft, step: &Step, fit: Fit, extents: &[u64]) -> Indices {
-    let axes = only_piece(draft).map(|piece| piece.axes.clone()).unwrap_or_default();
+/// Gives the group rows if it has none yet, and the step's output indices in one of them.
+fn into_rows(group: &mut FusionGroup, step: &Step, fit: Fit, extents: &[u64]) -> Indices {
+    let axes = only_piece(group).map(|piece| piece.axes.clone()).unwrap_or_default();
     let (order, columns): (Axes, Axes) = match fit {
         Fit::Axes(order) => {
             let others = axes.iter().copied().filter(|axis| !order.contains(axis)).collect();
             (order, others)
         }
         Fit::Runs(length) => {
-            let (row, column, substitution) = split_into_runs(draft, &axes, length);
-            draft.resolve_nest(substitution, false);
-            let varying = |axis| if draft.terms.extent(axis) > 1 { vec![axis] } else { Vec::new() };
+            let (row, column, substitution) = split_into_runs(group, &axes, length);
+            group.resolve_nest(substitution, false);
+            let varying = |axis| if group.exprs.extent(axis) > 1 { vec![axis] } else { Vec::new() };
             (varying(row), varying(column))
         }
     };
-    if let Some(store) = only_piece(draft).map(|piece| piece.store) {
-        let columns = if columns.is_empty() { draft.terms.domain(extents).1 } else { columns };
-        draft.nest = Nest::Rows(Rows { rows: order.clone(), columns, stages: Vec::new(), store });
+    if let Some(store) = only_piece(group).map(|piece| piece.store) {
+        let columns = if columns.is_empty() { group.exprs.domain(extents).1 } else { columns };
+        group.nest = Nest::Rows(Rows { rows: order.clone(), columns, stages: Vec::new(), store });
     }
-    let row = draft.terms.flatten(&order);
-    draft.terms.unravel(row, &draft.context.buffer(step.output).shape)
+    let row = group.exprs.flatten(&order);
+    group.exprs.unravel(row, &group.context.buffer(step.output).shape)
 }

@@ -10,7 +10,7 @@ use tensorscope_prim::{
 };
 
 use super::context::bindings;
-use crate::term::signed;
+use crate::expr::signed;
 use crate::{FuseOptions, MissReason};
 
 /// A sum is split if it is this long, and has at most this many outputs.
@@ -169,7 +169,7 @@ impl Splitter<'_> {
         let reads = self.make_room(&mut operands, own, step, domain);
         let x: Vec<Expr> = operands.into_iter().map(|(operand, _)| operand).collect();
         let rebuilt = match expr.kind() {
-            ExprKind::Load(buffer, _) => Expr::load(*buffer, expr.lane().dtype(), x),
+            ExprKind::Load(buffer, _) => Expr::load(*buffer, expr.compute_type().dtype(), x),
             ExprKind::Unary(op, _) => x[0].unary(*op),
             ExprKind::Binary(op, ..) => x[0].binary(*op, &x[1]),
             ExprKind::Select(..) => x[0].select(&x[1], &x[2]),
@@ -179,7 +179,7 @@ impl Splitter<'_> {
         done.entry(expr.identity()).or_insert((rebuilt, reads)).clone()
     }
 
-    /// Stores the hungriest of `operands` until they fit together. Gives what they then read.
+    /// Stores the widest of `operands` until they fit together. Gives what they then read.
     fn make_room(
         &mut self,
         operands: &mut [Bounded],
@@ -193,8 +193,8 @@ impl Splitter<'_> {
             reads.sort_unstable();
             reads.dedup();
             let count = |reads: &[BufferId]| count_bindings(&self.program, reads, self.options);
-            let hungriest = operands.iter_mut().max_by_key(|(_, reads)| count(reads));
-            match hungriest {
+            let widest = operands.iter_mut().max_by_key(|(_, reads)| count(reads));
+            match widest {
                 Some(operand)
                     if count(&reads) > self.options.read_bindings() && count(&operand.1) > 1 =>
                 {
@@ -209,7 +209,7 @@ impl Splitter<'_> {
         let is_used = |axis: usize| expr.axes() >> axis & 1 == 1;
         let shape =
             domain.iter().enumerate().map(|(k, &n)| if is_used(k) { n } else { 1 }).collect();
-        let dtype = expr.lane().dtype();
+        let dtype = expr.compute_type().dtype();
         let buffer = Buffer { dtype, shape, source: Source::Computed, value: None };
         let id = self.add(step, Primitive::Map { body: expr.clone() }, buffer);
         self.spills.insert(id, MissReason::Bindings { limit: self.options.max_storage_bindings });

@@ -5,8 +5,8 @@
 
 mod attention;
 mod context;
-mod draft;
 mod finish;
+mod group;
 mod join;
 mod legalize;
 mod start;
@@ -19,14 +19,14 @@ use tensorscope_prim::{BufferId, Primitive, Program};
 
 use crate::{FuseOptions, Kernel, MissReason, MissedFusion, Nest, Plan, PlanBuffer};
 use context::Context;
-use draft::Draft;
+use group::FusionGroup;
 
 pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
     let (program, spills) = legalize::legalize(program, options);
     let context = Context::new(&program, options);
     let mut fuser = Fuser {
         context: &context,
-        drafts: FxHashMap::default(),
+        groups: FxHashMap::default(),
         kernels: Vec::new(),
         readers: FxHashMap::default(),
         misses: spills,
@@ -42,10 +42,10 @@ pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
 struct Fuser<'a> {
     context: &'a Context<'a>,
     /// By their places in `kernels`.
-    drafts: FxHashMap<usize, Draft<'a>>,
-    /// Last first; `None` while still a draft.
+    groups: FxHashMap<usize, FusionGroup<'a>>,
+    /// Last first; `None` while still a group.
     kernels: Vec<Option<Kernel>>,
-    /// The drafts that load each buffer whose step is still to be visited.
+    /// The groups that load each buffer whose step is still to be visited.
     readers: FxHashMap<BufferId, SmallVec<[usize; 2]>>,
     misses: FxHashMap<BufferId, MissReason>,
 }
@@ -58,16 +58,16 @@ impl<'a> Fuser<'a> {
         }
         let readers = self.readers.remove(&step.output).unwrap_or_default();
         let is_result = context.is_result(step.output);
-        let mut taken: Vec<Draft> =
-            readers.iter().filter_map(|reader| self.drafts.remove(reader)).collect();
+        let mut taken: Vec<FusionGroup> =
+            readers.iter().filter_map(|reader| self.groups.remove(reader)).collect();
         let outcome = match taken.as_mut_slice() {
             [] if !is_result => Ok(()),
             _ if is_result || !context.options.fusion => Err(None),
-            drafts => join::join(context, index, drafts),
+            groups => join::join(context, index, groups),
         };
-        for (&number, mut draft) in readers.iter().zip(taken) {
-            draft.settle(step.output);
-            self.put(number, draft);
+        for (&number, mut group) in readers.iter().zip(taken) {
+            group.mark_visited(step.output);
+            self.put(number, group);
         }
         if let Err(reason) = outcome {
             self.start(index, reason);
@@ -76,26 +76,26 @@ impl<'a> Fuser<'a> {
 
     fn start(&mut self, index: usize, reason: Option<MissReason>) {
         let step = &self.context.program.steps[index];
-        let drafts = start::start(self.context, index);
-        let is_split = drafts.len() > 1 && matches!(step.primitive, Primitive::Concat { .. });
+        let groups = start::start(self.context, index);
+        let is_split = groups.len() > 1 && matches!(step.primitive, Primitive::Concat { .. });
         let limit = self.context.options.max_storage_bindings;
         let reason = if is_split { Some(MissReason::Bindings { limit }) } else { reason };
         self.misses.extend(reason.map(|reason| (step.output, reason)));
-        for draft in drafts.into_iter().rev() {
+        for group in groups.into_iter().rev() {
             self.kernels.push(None);
-            self.put(self.kernels.len() - 1, draft);
+            self.put(self.kernels.len() - 1, group);
         }
     }
 
-    /// Files a draft under what it has come to read, or finishes it if nothing can still join.
-    fn put(&mut self, number: usize, mut draft: Draft<'a>) {
-        for buffer in draft.take_new_reads() {
+    /// Files a group under what it has come to read, or finishes it if nothing can still join.
+    fn put(&mut self, number: usize, mut group: FusionGroup<'a>) {
+        for buffer in group.take_new_reads() {
             self.readers.entry(buffer).or_default().push(number);
         }
-        if draft.is_settled() {
-            self.kernels[number] = Some(finish::finish(draft));
+        if group.is_complete() {
+            self.kernels[number] = Some(finish::finish(group));
         } else {
-            self.drafts.insert(number, draft);
+            self.groups.insert(number, group);
         }
     }
 }

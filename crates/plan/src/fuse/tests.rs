@@ -176,5 +176,5 @@ fn a_long_sum_into_few_outputs_is_split() {
     });
     assert_eq!(names(&plan), ["contract_MatMul", "rows_MatMul"]);
     let Nest::Contraction(parts) = &plan.kernels[0].nest else { panic!() };
-    assert_eq!(plan.kernels[0].terms.count(&parts.batch), 256);
+    assert_eq!(plan.kernels[0].exprs.count(&parts.batch), 256);
 }

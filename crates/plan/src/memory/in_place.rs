@@ -3,14 +3,14 @@
 use smallvec::SmallVec;
 use tensorscope_prim::BufferId;
 
-use crate::{Kernel, Nest, Node, Plan, Store, Term};
+use crate::{ExprId, ExprNode, Kernel, Nest, Plan, Store};
 
-/// Those of the output's lane that are read only at the position being written. The shader then
-/// reads them through the output's binding, since WebGPU cannot bind one buffer both ways.
+/// Those of the output's compute type that are read only at the position being written. The
+/// shader then reads them through the output's binding, since WebGPU cannot bind a buffer both ways.
 pub fn overwritable(kernel: &Kernel, plan: &Plan) -> SmallVec<[BufferId; 4]> {
     let Some((store, shared)) = one_for_one(&kernel.nest) else { return SmallVec::new() };
     let layout = |id: &BufferId| {
-        plan.buffers.get(id).map(|it| (crate::device_lane(it.dtype), it.element_count()))
+        plan.buffers.get(id).map(|it| (crate::device_compute_type(it.dtype), it.element_count()))
     };
     let mut candidates = kernel.reads.clone();
     candidates.retain(|id| layout(id) == layout(&kernel.output));
@@ -18,8 +18,8 @@ pub fn overwritable(kernel: &Kernel, plan: &Plan) -> SmallVec<[BufferId; 4]> {
         return candidates;
     }
     for (roots, allowed) in [(kernel.nest.roots(), Some(store.position)), (shared, None)] {
-        for term in kernel.terms.reachable(&roots) {
-            if let Node::Load(buffer, indices) = kernel.terms.node(term)
+        for expr in kernel.exprs.reachable(&roots) {
+            if let ExprNode::Load(buffer, indices) = kernel.exprs.node(expr)
                 && indices.first().copied() != allowed
             {
                 candidates.retain(|id| id != buffer);
@@ -29,8 +29,8 @@ pub fn overwritable(kernel: &Kernel, plan: &Plan) -> SmallVec<[BufferId; 4]> {
     candidates
 }
 
-/// A store that writes each position once, with the terms that several invocations evaluate.
-fn one_for_one(nest: &Nest) -> Option<(Store, Vec<Term>)> {
+/// A store that writes each position once, with the expressions that several invocations evaluate.
+fn one_for_one(nest: &Nest) -> Option<(Store, Vec<ExprId>)> {
     match nest {
         Nest::Elementwise(pieces) if pieces.len() == 1 => Some((pieces[0].store, Vec::new())),
         // A row's reductions are complete before any of it is written.

@@ -8,7 +8,7 @@ use tensorscope_graph::{DType, Scalar, Tensor};
 
 use super::memory::strides;
 use super::{Buffers, EvalError, Result, held};
-use crate::{BinaryOp, Expr, ExprKind, Lane, UnaryOp};
+use crate::{BinaryOp, ComputeType, Expr, ExprKind, UnaryOp};
 
 /// The position of the instruction that writes it.
 pub(super) type Register = usize;
@@ -37,7 +37,7 @@ pub(super) enum Operation {
 
 pub(super) struct Instruction {
     pub operation: Operation,
-    pub lane: Lane,
+    pub compute_type: ComputeType,
     pub axes: u64,
     pub is_block: bool,
 }
@@ -58,8 +58,14 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    fn push(&mut self, operation: Operation, lane: Lane, axes: u64, is_block: bool) -> Register {
-        self.code.push(Instruction { operation, lane, axes, is_block });
+    fn push(
+        &mut self,
+        operation: Operation,
+        compute_type: ComputeType,
+        axes: u64,
+        is_block: bool,
+    ) -> Register {
+        self.code.push(Instruction { operation, compute_type, axes, is_block });
         self.code.len() - 1
     }
 
@@ -72,7 +78,7 @@ impl Compiler<'_> {
         } else {
             self.operation(expr, as_block)?
         };
-        let register = self.push(operation, expr.lane(), expr.axes(), as_block);
+        let register = self.push(operation, expr.compute_type(), expr.axes(), as_block);
         self.done.insert((expr.identity(), as_block), (expr.clone(), register));
         Ok(register)
     }
@@ -91,7 +97,7 @@ impl Compiler<'_> {
             ExprKind::Cast(dtype, x) => Operation::Cast(*dtype, operand(x)?),
             ExprKind::Load(buffer, indices) => {
                 let tensor = held(self.buffers, *buffer)?;
-                if Lane::of(tensor.dtype()) != expr.lane() {
+                if ComputeType::of(tensor.dtype()) != expr.compute_type() {
                     return Err(EvalError::Malformed("a load has the wrong element type"));
                 }
                 self.load(tensor, indices, is_block)?
@@ -109,7 +115,8 @@ impl Compiler<'_> {
         let [base, offsets] = parts;
         let (base, axes) = (self.operand(&base, false)?, offsets.axes());
         let offsets = self.operand(&offsets, is_block)?;
-        let consecutive = self.push(Operation::Consecutive(offsets), Lane::Bool, axes, false);
+        let consecutive =
+            self.push(Operation::Consecutive(offsets), ComputeType::Bool, axes, false);
         Ok(Operation::Load { tensor: tensor.clone(), base, offsets, consecutive })
     }
 

@@ -6,11 +6,11 @@ use std::ops::Range;
 use tensorscope_graph::Tensor;
 
 use super::Result;
-use super::lanes::Word;
+use super::blocks::Word;
 use super::memory::{scratch, store, strides};
 use super::nest::Nest;
 use super::sweep::{Loop, Sweep, points};
-use crate::{Expr, Lane, ReduceOp};
+use crate::{ComputeType, Expr, ReduceOp};
 
 /// The larger operand is packed in panels of about this many elements.
 const PANEL_ELEMENTS: u64 = 1 << 20;
@@ -38,10 +38,10 @@ impl Nest<'_> {
         };
         let shares_operands =
             points(&roles.rows) > 1 && points(&roles.columns) > 1 && points(&self.reduced) > 0;
-        let done = match left.lane() {
+        let done = match left.compute_type() {
             _ if !shares_operands => false,
-            Lane::Bool => false,
-            Lane::F32 => self.multiply::<f32>([left, right], &roles, output)?,
+            ComputeType::Bool => false,
+            ComputeType::F32 => self.multiply::<f32>([left, right], &roles, output)?,
             _ => self.multiply::<f64>([left, right], &roles, output)?,
         };
         if done { Ok(()) } else { self.reduce(ReduceOp::Sum, &(left * right), output) }
@@ -71,7 +71,7 @@ impl Nest<'_> {
                     a.pack(batch, first_row..first_row + rows.len() as u64);
                     b.pack(batch, first_column..first_column + columns.len() as u64);
                     let bound = || a.largest() * b.largest() * depth as f64;
-                    if !left.lane().is_float() && bound() >= EXACT_LIMIT {
+                    if !left.compute_type().is_float() && bound() >= EXACT_LIMIT {
                         return Ok(false);
                     }
                     product(&a, &b, &mut tile);
@@ -120,8 +120,12 @@ impl<T: Gemm> Panel<T> {
         let along_depth = nest.runs_along(side, &nest.reduced, lines);
         let (outer, inner) =
             if along_depth { (lines, &nest.reduced[..]) } else { (&nest.reduced[..], lines) };
-        let sweep =
-            Sweep::new(&side.to_lane(T::LANE), &[batch, outer].concat(), inner, nest.buffers)?;
+        let sweep = Sweep::new(
+            &side.to_compute_type(T::COMPUTE_TYPE),
+            &[batch, outer].concat(),
+            inner,
+            nest.buffers,
+        )?;
         let (all_lines, depth) = (points(lines), points(&nest.reduced));
         let values = scratch(most, depth)?;
         Ok(Panel { sweep, along_depth, all_lines, depth, holds: (0, 0..0), values })
@@ -169,17 +173,17 @@ type Kernel<T> = unsafe fn(
 );
 
 trait Gemm: Word + From<u8> {
-    const LANE: Lane;
+    const COMPUTE_TYPE: ComputeType;
     const KERNEL: Kernel<Self>;
 }
 
 impl Gemm for f32 {
-    const LANE: Lane = Lane::F32;
+    const COMPUTE_TYPE: ComputeType = ComputeType::F32;
     const KERNEL: Kernel<f32> = matrixmultiply::sgemm;
 }
 
 impl Gemm for f64 {
-    const LANE: Lane = Lane::F64;
+    const COMPUTE_TYPE: ComputeType = ComputeType::F64;
     const KERNEL: Kernel<f64> = matrixmultiply::dgemm;
 }
 

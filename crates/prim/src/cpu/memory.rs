@@ -1,10 +1,10 @@
-//! Moving blocks between tensors and lanes.
+//! Moving blocks between tensors and registers.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensorscope_graph::{DType, Scalar, Tensor, TensorError};
 
 use super::Result;
-use super::lanes::{Word, each};
+use super::blocks::{Word, each};
 
 /// The row-major positions of a block: `base` plus each offset.
 #[derive(Clone, Copy)]

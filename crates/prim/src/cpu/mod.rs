@@ -3,9 +3,9 @@
 //! An expression is compiled once into a register program that works on blocks of elements. Every
 //! loop nest, and the packing of a contraction's operands, is a sweep of such a program.
 
+mod blocks;
 mod compile;
 mod contract;
-mod lanes;
 mod memory;
 mod movement;
 mod nest;

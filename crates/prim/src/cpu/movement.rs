@@ -53,7 +53,7 @@ pub(super) fn scatter(
     let map =
         |body: Expr, dtype: DType| evaluate(&Primitive::Map { body }, dtype, extents, buffers);
     let positions = map(in_range.select(position, -1), DType::I64)?;
-    let values = map(value.clone(), value.lane().dtype())?;
+    let values = map(value.clone(), value.compute_type().dtype())?;
     for (position, value) in positions.scalars().zip(values.scalars()) {
         if let Ok(position) = usize::try_from(position.to_i64()) {
             let value = combine.map_or(value, |op| op.binary().apply(output.get(position), value));

@@ -3,11 +3,11 @@
 use tensorscope_graph::Tensor;
 use tensorscope_graph::limits::MAX_RANK;
 
-use super::lanes::{self, Word, by_lane};
+use super::blocks::{self, Word, with_rust_type};
 use super::memory::{scratch, store, strides};
 use super::sweep::{Loop, Sweep, points};
 use super::{Buffers, EvalError, Result};
-use crate::{Expr, Lane, ReduceOp};
+use crate::{ComputeType, Expr, ReduceOp};
 
 /// Inner loops are added until a block has this many elements.
 const WORTHWHILE_BLOCK: u64 = 256;
@@ -39,7 +39,7 @@ impl<'a> Nest<'a> {
     pub fn map(&self, body: &Expr, output: &mut Tensor) -> Result<()> {
         let (outer, inner) = self.split_kept();
         let (mut sweep, width) = (Sweep::new(body, outer, inner, self.buffers)?, points(inner));
-        by_lane!(body.lane(), T => sweep.all(|row, start, values: &[T]| {
+        with_rust_type!(body.compute_type(), T => sweep.all(|row, start, values: &[T]| {
             store(output, (row * width + start) as usize, values);
         }));
         Ok(())
@@ -47,11 +47,13 @@ impl<'a> Nest<'a> {
 
     /// Floats are combined in double precision, so that long sums stay accurate.
     pub fn reduce(&self, op: ReduceOp, body: &Expr, output: &mut Tensor) -> Result<()> {
-        match body.lane() {
-            Lane::Bool => self.reduce_in::<u8>(op, body, output),
-            Lane::Int => self.reduce_in::<i64>(op, body, output),
-            Lane::Uint => self.reduce_in::<u64>(op, body, output),
-            Lane::F32 | Lane::F64 => self.reduce_in::<f64>(op, &body.to_lane(Lane::F64), output),
+        match body.compute_type() {
+            ComputeType::Bool => self.reduce_in::<u8>(op, body, output),
+            ComputeType::Int => self.reduce_in::<i64>(op, body, output),
+            ComputeType::Uint => self.reduce_in::<u64>(op, body, output),
+            ComputeType::F32 | ComputeType::F64 => {
+                self.reduce_in::<f64>(op, &body.to_compute_type(ComputeType::F64), output)
+            }
         }
     }
 
@@ -61,13 +63,17 @@ impl<'a> Nest<'a> {
         let (op, depth) = (op.binary(), points(&self.reduced));
         if depth > 0 && self.runs_along(body, &self.reduced, &self.kept) {
             Sweep::new(body, &self.kept, &self.reduced, self.buffers)?.all(|at, _, values| {
-                totals[at as usize] = lanes::fold(op, totals[at as usize], values);
+                totals[at as usize] = blocks::fold(op, totals[at as usize], values);
             });
         } else if depth > 0 {
             let (outer, inner) = self.split_kept();
             let (outer, width) = ([outer, &self.reduced].concat(), points(inner));
             Sweep::new(body, &outer, inner, self.buffers)?.all(|at, start, values| {
-                lanes::accumulate(op, &mut totals[(at / depth * width + start) as usize..], values);
+                blocks::accumulate(
+                    op,
+                    &mut totals[(at / depth * width + start) as usize..],
+                    values,
+                );
             });
         }
         store(output, 0, &totals);

@@ -5,8 +5,8 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensorscope_graph::limits::MAX_RANK;
 
+use super::blocks::{self, Word, with_rust_type};
 use super::compile::{Instruction, Operation, Register, compile};
-use super::lanes::{self, Word, by_lane};
 use super::memory::{Positions, load};
 use super::{Buffers, Result};
 use crate::Expr;
@@ -104,14 +104,16 @@ impl Sweep {
                 &mut cast_slice_mut::<u64, $word>(&mut rest[0])[..len(register)]
             };
         }
-        let lane = code[register].lane;
+        let compute_type = code[register].compute_type;
         match code[register].operation {
-            Operation::Const(value) => by_lane!(lane, T => out!(T).fill(T::of(value))),
+            Operation::Const(value) => {
+                with_rust_type!(compute_type, T => out!(T).fill(T::of(value)))
+            }
             Operation::Axis(axis) => match self.inner.iter().position(|each| each.axis == axis) {
                 Some(at) => count_along(&self.inner[at..], self.block.start, out!(i64)),
                 None => out!(i64).fill(self.indices.get(axis).copied().unwrap_or(0)),
             },
-            Operation::Splat(x) => by_lane!(lane, T => out!(T).fill(read!(x, T)[0])),
+            Operation::Splat(x) => with_rust_type!(compute_type, T => out!(T).fill(read!(x, T)[0])),
             Operation::Consecutive(x) => {
                 let mut steps = read!(x, i64).windows(2);
                 out!(u8).fill(steps.all(|pair| pair[0].wrapping_add(1) == pair[1]).into());
@@ -119,29 +121,29 @@ impl Sweep {
             Operation::Load { ref tensor, base, offsets, consecutive } => {
                 let (base, offsets) = (read!(base, i64)[0], read!(offsets, i64));
                 let at = Positions { base, offsets, consecutive: read!(consecutive, u8)[0] != 0 };
-                by_lane!(lane, T => load(tensor, at, out!(T)));
+                with_rust_type!(compute_type, T => load(tensor, at, out!(T)));
             }
-            Operation::Unary(op, x) if code[x].lane == lane => {
-                by_lane!(lane, T => lanes::unary(op, out!(T), read!(x, T)));
+            Operation::Unary(op, x) if code[x].compute_type == compute_type => {
+                with_rust_type!(compute_type, T => blocks::unary(op, out!(T), read!(x, T)));
             }
             Operation::Unary(op, x) => {
-                by_lane!(code[x].lane, T => lanes::unary(op, out!(u8), read!(x, T)));
+                with_rust_type!(code[x].compute_type, T => blocks::unary(op, out!(u8), read!(x, T)));
             }
             Operation::Binary(op, a, b) if op.is_comparison() => {
-                by_lane!(code[a].lane, T => lanes::compare(op, out!(u8), read!(a, T), read!(b, T)));
+                with_rust_type!(code[a].compute_type, T => blocks::compare(op, out!(u8), read!(a, T), read!(b, T)));
             }
             Operation::Binary(op, a, b) => {
-                by_lane!(lane, T => lanes::binary(op, out!(T), read!(a, T), read!(b, T)));
+                with_rust_type!(compute_type, T => blocks::binary(op, out!(T), read!(a, T), read!(b, T)));
             }
-            Operation::Select(test, a, b) => by_lane!(lane, T => {
-                lanes::select(out!(T), read!(test, u8), read!(a, T), read!(b, T));
+            Operation::Select(test, a, b) => with_rust_type!(compute_type, T => {
+                blocks::select(out!(T), read!(test, u8), read!(a, T), read!(b, T));
             }),
-            Operation::Cast(dtype, x) => by_lane!(lane, To => {
-                by_lane!(code[x].lane, From => {
-                    lanes::each(out!(To), read!(x, From), |x| To::of(x.scalar()));
+            Operation::Cast(dtype, x) => with_rust_type!(compute_type, To => {
+                with_rust_type!(code[x].compute_type, From => {
+                    blocks::each(out!(To), read!(x, From), |x| To::of(x.scalar()));
                 });
-                if dtype != lane.dtype() {
-                    lanes::narrow(dtype, out!(To));
+                if dtype != compute_type.dtype() {
+                    blocks::narrow(dtype, out!(To));
                 }
             }),
         }

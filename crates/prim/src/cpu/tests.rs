@@ -4,7 +4,7 @@ use fastrand::Rng;
 use tensorscope_graph::{Op, Scalar};
 
 use super::*;
-use crate::{BinaryOp, Expr, ExprKind, Lane, ReduceOp, UnaryOp};
+use crate::{BinaryOp, ComputeType, Expr, ExprKind, ReduceOp, UnaryOp};
 
 const DTYPES: [DType; 12] = {
     use DType::*;
@@ -38,7 +38,7 @@ fn value_at(expr: &Expr, at: &[i64], buffers: &Buffers) -> Scalar {
         ExprKind::Select(test, a, b) => of(if of(test).to_bool() { a } else { b }),
         ExprKind::Cast(dtype, x) => of(x).cast(*dtype),
     };
-    value.cast(expr.lane().dtype())
+    value.cast(expr.compute_type().dtype())
 }
 
 /// Random expressions over one loop nest, and the tensors that they load.
@@ -182,7 +182,7 @@ fn one(tensor: Tensor) -> Buffers {
 
 #[test]
 fn a_long_float_sum_is_accurate() {
-    let body = (Expr::axis(0) % 2).to_lane(Lane::F32) * 0.1;
+    let body = (Expr::axis(0) % 2).to_compute_type(ComputeType::F32) * 0.1;
     let sum = Primitive::Reduce { op: ReduceOp::Sum, extents: vec![2_000_000], body };
     let got = evaluate(&sum, DType::F32, &[], &Buffers::default()).unwrap();
     assert_eq!(got.to_f64s(), [100_000.0]);

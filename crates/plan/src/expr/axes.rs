@@ -2,10 +2,12 @@
 
 use tensorscope_prim::BinaryOp;
 
-use super::{Indices, Node, Substitution, Term, Terms, signed};
-use crate::Axes;
+use super::{ExprArena, ExprId, ExprNode, Indices, Substitution, signed};
 
-impl Terms {
+/// Loop variables, outermost first. An extent of 1 has none.
+pub type Axes = Vec<ExprId>;
+
+impl ExprArena {
     /// A fresh index for each extent, and those of them that really vary.
     pub(crate) fn domain(&mut self, shape: &[u64]) -> (Indices, Axes) {
         let indices: Indices = shape.iter().map(|&extent| self.axis(extent)).collect();
@@ -13,31 +15,31 @@ impl Terms {
         (indices, axes)
     }
 
-    pub fn extent(&self, axis: Term) -> u64 {
+    pub fn extent(&self, axis: ExprId) -> u64 {
         self.range(axis).map_or(1, |(_, most)| most.unsigned_abs().saturating_add(1))
     }
 
-    pub fn extents(&self, axes: &[Term]) -> Vec<u64> {
+    pub fn extents(&self, axes: &[ExprId]) -> Vec<u64> {
         axes.iter().map(|&axis| self.extent(axis)).collect()
     }
 
     /// The number of points that `axes` run over.
-    pub fn count(&self, axes: &[Term]) -> u64 {
+    pub fn count(&self, axes: &[ExprId]) -> u64 {
         axes.iter().fold(1, |count, &axis| count.saturating_mul(self.extent(axis)))
     }
 
     /// `index < limit`.
-    pub fn below(&mut self, index: Term, limit: u64) -> Term {
+    pub fn below(&mut self, index: ExprId, limit: u64) -> ExprId {
         let limit = self.int(signed(limit));
         self.binary(BinaryOp::Lt, index, limit)
     }
 
     /// `index * factor + offset`.
-    pub fn scaled(&mut self, index: Term, factor: u64, offset: u64) -> Term {
+    pub fn scaled(&mut self, index: ExprId, factor: u64, offset: u64) -> ExprId {
         self.sum([(index, signed(factor))], signed(offset))
     }
 
-    pub(crate) fn ravel(&mut self, indices: &[Term], shape: &[u64]) -> Term {
+    pub(crate) fn ravel(&mut self, indices: &[ExprId], shape: &[u64]) -> ExprId {
         let mut stride = 1u64;
         let parts = indices.iter().zip(shape).rev().map(|(&index, &extent)| {
             let part = (index, signed(stride));
@@ -48,12 +50,12 @@ impl Terms {
     }
 
     /// The row-major position that `axes` stand at.
-    pub(crate) fn flatten(&mut self, axes: &[Term]) -> Term {
+    pub(crate) fn flatten(&mut self, axes: &[ExprId]) -> ExprId {
         let shape = self.extents(axes);
         self.ravel(axes, &shape)
     }
 
-    pub fn unravel(&mut self, mut position: Term, shape: &[u64]) -> Indices {
+    pub fn unravel(&mut self, mut position: ExprId, shape: &[u64]) -> Indices {
         let outermost = shape.iter().position(|&extent| extent > 1);
         let mut indices = Indices::new();
         for (axis, &extent) in shape.iter().enumerate().rev() {
@@ -71,7 +73,7 @@ impl Terms {
 
     /// The same element under another shape. Axes that the reshape leaves alone keep their index,
     /// which may then stray out of range without disturbing the others.
-    pub(crate) fn reshape(&mut self, indices: &[Term], from: &[u64], to: &[u64]) -> Indices {
+    pub(crate) fn reshape(&mut self, indices: &[ExprId], from: &[u64], to: &[u64]) -> Indices {
         let mut reshaped = Indices::new();
         let (mut start, mut end, mut taken) = (0, 0, 1u64);
         let mut given = 1u64;
@@ -93,7 +95,7 @@ impl Terms {
 
     /// If `position` visits each of `0..count` once as `axes` run, gives `axes` in the order that
     /// makes it their row-major position.
-    pub(crate) fn layout(&self, position: Term, axes: &[Term]) -> Option<Axes> {
+    pub(crate) fn layout(&self, position: ExprId, axes: &[ExprId]) -> Option<Axes> {
         let (mut addends, offset) = self.linear(position);
         addends.sort_by_key(|&(_, stride)| stride);
         let mut expected = 1u64;
@@ -111,20 +113,20 @@ impl Terms {
     pub fn spread(
         &mut self,
         substitution: &mut Substitution,
-        axes: &[Term],
+        axes: &[ExprId],
         extents: &[u64],
-        position: Term,
+        position: ExprId,
     ) {
         for (&axis, index) in axes.iter().zip(self.unravel(position, extents)) {
             substitution.set(axis, index);
         }
     }
 
-    /// The loop variables that `term` depends on.
-    pub(crate) fn axes_of(&self, term: Term) -> Axes {
-        let mut axes = self.reachable(&[term]);
+    /// The loop variables that `expression` depends on.
+    pub(crate) fn axes_of(&self, expr: ExprId) -> Axes {
+        let mut axes = self.reachable(&[expr]);
         axes.retain(|&inner| {
-            matches!(self.node(inner), Node::Variable(_)) && !self.has_data(inner)
+            matches!(self.node(inner), ExprNode::Variable(_)) && !self.has_data(inner)
         });
         axes
     }

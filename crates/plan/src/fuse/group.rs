@@ -7,45 +7,45 @@ use tensorscope_graph::{DType, Op};
 use tensorscope_prim::{BufferId, Expr, ExprKind, Source, Step};
 
 use super::context::{Context, immediate};
-use crate::term::Indices;
-use crate::{Nest, Node, Substitution, Term, Terms, device_lane, saturate};
+use crate::expr::Indices;
+use crate::{ExprArena, ExprId, ExprNode, Nest, Substitution, device_compute_type, saturate};
 
 /// One distinct load, and how often the kernel evaluates it.
 #[derive(Clone, Copy)]
 pub(super) struct Use {
-    pub load: Term,
+    pub load: ExprId,
     pub evaluations: u64,
 }
 
-pub(super) struct Draft<'a> {
+pub(super) struct FusionGroup<'a> {
     pub context: &'a Context<'a>,
-    pub terms: Terms,
+    pub exprs: ExprArena,
     pub nest: Nest,
     pub output: BufferId,
     /// Its steps, last first.
     pub members: Vec<usize>,
     /// The step that gives it its skeleton.
-    pub heart: usize,
+    pub anchor: usize,
     /// The operations that it has taken in.
     pub size: usize,
     /// By the buffer that stores the elements. A load still names the reshape it reads through.
     pub uses: BTreeMap<BufferId, Vec<Use>>,
     /// What loads of the steps that joined stand for. Applying these late keeps a join cheap.
-    definitions: FxHashMap<Term, Term>,
+    definitions: FxHashMap<ExprId, ExprId>,
     /// Buffers that it has read whose steps are still to be visited.
     open: Vec<BufferId>,
     new_reads: Vec<BufferId>,
 }
 
-impl<'a> Draft<'a> {
-    pub fn new(context: &'a Context<'a>, step: usize) -> Draft<'a> {
-        Draft {
+impl<'a> FusionGroup<'a> {
+    pub fn new(context: &'a Context<'a>, step: usize) -> FusionGroup<'a> {
+        FusionGroup {
             context,
-            terms: Terms::default(),
+            exprs: ExprArena::default(),
             nest: Nest::Unrunnable,
             output: context.program.steps[step].output,
             members: vec![step],
-            heart: step,
+            anchor: step,
             size: 0,
             uses: BTreeMap::new(),
             definitions: FxHashMap::default(),
@@ -54,63 +54,63 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// `expr` with its axes at `indices`.
-    pub fn import(&mut self, expr: &Expr, indices: &[Term]) -> Term {
-        self.import_shared(expr, indices, &mut FxHashMap::default())
+    /// `source` with its axes at `indices`.
+    pub fn import(&mut self, source: &Expr, indices: &[ExprId]) -> ExprId {
+        self.import_shared(source, indices, &mut FxHashMap::default())
     }
 
     fn import_shared(
         &mut self,
-        expr: &Expr,
-        axes: &[Term],
-        done: &mut FxHashMap<usize, Term>,
-    ) -> Term {
-        if let Some(&term) = done.get(&expr.identity()) {
-            return term;
+        source: &Expr,
+        axes: &[ExprId],
+        done: &mut FxHashMap<usize, ExprId>,
+    ) -> ExprId {
+        if let Some(&expr) = done.get(&source.identity()) {
+            return expr;
         }
         let x: Indices =
-            expr.kind().operands().map(|inner| self.import_shared(inner, axes, done)).collect();
-        let term = match expr.kind() {
-            ExprKind::Const(value) => self.terms.constant(saturate(*value), expr.lane()),
-            ExprKind::Size(dim) => self.terms.int(dim.fixed().unwrap_or(0)),
-            ExprKind::Axis(axis) => axes.get(*axis).copied().unwrap_or_else(|| self.terms.int(0)),
+            source.kind().operands().map(|inner| self.import_shared(inner, axes, done)).collect();
+        let expr = match source.kind() {
+            ExprKind::Const(value) => self.exprs.constant(saturate(*value), source.compute_type()),
+            ExprKind::Size(dim) => self.exprs.int(dim.fixed().unwrap_or(0)),
+            ExprKind::Axis(axis) => axes.get(*axis).copied().unwrap_or_else(|| self.exprs.int(0)),
             ExprKind::Load(buffer, _) => self.load(*buffer, x),
-            ExprKind::Unary(op, _) => self.terms.unary(*op, x[0]),
-            ExprKind::Binary(op, ..) => self.terms.binary(*op, x[0], x[1]),
-            ExprKind::Select(..) => self.terms.select(x[0], x[1], x[2]),
-            ExprKind::Cast(dtype, _) => self.terms.cast(*dtype, x[0]),
+            ExprKind::Unary(op, _) => self.exprs.unary(*op, x[0]),
+            ExprKind::Binary(op, ..) => self.exprs.binary(*op, x[0], x[1]),
+            ExprKind::Select(..) => self.exprs.select(x[0], x[1], x[2]),
+            ExprKind::Cast(dtype, _) => self.exprs.cast(*dtype, x[0]),
         };
-        done.insert(expr.identity(), term);
-        term
+        done.insert(source.identity(), expr);
+        expr
     }
 
-    pub fn load(&mut self, id: BufferId, indices: Indices) -> Term {
+    pub fn load(&mut self, id: BufferId, indices: Indices) -> ExprId {
         let buffer = self.context.buffer(self.context.storage(id));
-        let lane = device_lane(buffer.dtype);
+        let compute_type = device_compute_type(buffer.dtype);
         match immediate(buffer) {
-            Some(value) => self.terms.constant(saturate(value), lane),
-            None => self.terms.load(id, lane, indices),
+            Some(value) => self.exprs.constant(saturate(value), compute_type),
+            None => self.exprs.load(id, compute_type, indices),
         }
     }
 
     /// `value` as `step` stores it. Half precision is rounded only where the graph asks for a
     /// cast: between other operators it stays in float32, so sums of squares cannot overflow.
-    pub fn stored(&mut self, step: &Step, value: Term) -> Term {
+    pub fn stored(&mut self, step: &Step, value: ExprId) -> ExprId {
         let dtype = self.context.buffer(step.output).dtype;
         let is_half = matches!(dtype, DType::F16 | DType::BF16);
-        match self.terms.node(value) {
-            Node::Load(from, _) if self.context.buffer(*from).dtype == dtype => value,
+        match self.exprs.node(value) {
+            ExprNode::Load(from, _) if self.context.buffer(*from).dtype == dtype => value,
             _ if is_half && !matches!(step.op, Op::Cast | Op::CastLike) => {
-                self.terms.cast(DType::F32, value)
+                self.exprs.cast(DType::F32, value)
             }
-            _ => self.terms.cast(dtype, value),
+            _ => self.exprs.cast(dtype, value),
         }
     }
 
     /// Records the loads under `root`.
-    pub fn note_uses(&mut self, root: Term, evaluations: u64) {
-        for load in self.terms.reachable(&[root]) {
-            let Node::Load(id, _) = *self.terms.node(load) else { continue };
+    pub fn note_uses(&mut self, root: ExprId, evaluations: u64) {
+        for load in self.exprs.reachable(&[root]) {
+            let ExprNode::Load(id, _) = *self.exprs.node(load) else { continue };
             if self.definitions.contains_key(&load) {
                 continue;
             }
@@ -135,8 +135,8 @@ impl<'a> Draft<'a> {
     /// Records the loads of the whole nest afresh.
     pub fn note_all_uses(&mut self) {
         self.uses.values_mut().for_each(Vec::clear);
-        let count = |groups: &[&Vec<Term>]| {
-            groups.iter().fold(1u64, |count, axes| count.saturating_mul(self.terms.count(axes)))
+        let count = |loops: &[&Vec<ExprId>]| {
+            loops.iter().fold(1u64, |count, axes| count.saturating_mul(self.exprs.count(axes)))
         };
         let roots = self.nest.roots();
         let (inner, outer) = match &self.nest {
@@ -147,7 +147,7 @@ impl<'a> Draft<'a> {
             }
             Nest::Rows(nest) => (
                 count(&[&nest.rows, &nest.columns]),
-                self.terms.count(&self.terms.axes_of(nest.store.position)),
+                self.exprs.count(&self.exprs.axes_of(nest.store.position)),
             ),
             Nest::Contraction(nest) => (count(&[&nest.batch, &nest.depth]), count(&[&nest.batch])),
             Nest::Scatter { piece, .. } => (0, count(&[&piece.axes])),
@@ -160,21 +160,23 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn define(&mut self, load: Term, value: Term) {
+    pub fn define(&mut self, load: ExprId, value: ExprId) {
         self.definitions.insert(load, value);
     }
 
     /// The row-major position that a load reads.
-    pub fn position(&mut self, load: Term) -> Term {
-        let Node::Load(id, indices) = self.terms.node(load).clone() else { return load };
-        self.terms.ravel(&indices, &self.context.buffer(id).shape)
+    pub fn position(&mut self, load: ExprId) -> ExprId {
+        let ExprNode::Load(id, indices) = self.exprs.node(load).clone() else { return load };
+        self.exprs.ravel(&indices, &self.context.buffer(id).shape)
     }
 
     /// The indices of a load under the shape of the buffer that stores its elements.
-    pub fn stored_indices(&mut self, load: Term) -> Indices {
-        let Node::Load(id, indices) = self.terms.node(load).clone() else { return Indices::new() };
+    pub fn stored_indices(&mut self, load: ExprId) -> Indices {
+        let ExprNode::Load(id, indices) = self.exprs.node(load).clone() else {
+            return Indices::new();
+        };
         let (from, to) = (self.context.buffer(id), self.context.buffer(self.context.storage(id)));
-        self.terms.reshape(&indices, &from.shape, &to.shape)
+        self.exprs.reshape(&indices, &from.shape, &to.shape)
     }
 
     /// Applies the definitions and `substitution` to the whole nest.
@@ -187,29 +189,30 @@ impl<'a> Draft<'a> {
         self.definitions.clear();
     }
 
-    fn resolve(&mut self, term: Term, substitution: &mut Substitution, flatten: bool) -> Term {
-        if let Some(done) = substitution.get(term) {
+    fn resolve(&mut self, expr: ExprId, substitution: &mut Substitution, flatten: bool) -> ExprId {
+        if let Some(done) = substitution.get(expr) {
             return done;
         }
-        let resolved = if let Some(&value) = self.definitions.get(&term) {
+        let resolved = if let Some(&value) = self.definitions.get(&expr) {
             self.resolve(value, substitution, flatten)
         } else {
-            let (node, lane) = (self.terms.node(term).clone(), self.terms.lane(term));
+            let (node, compute_type) =
+                (self.exprs.node(expr).clone(), self.exprs.compute_type(expr));
             let operands = node.operands().into_iter();
             let x: Indices = operands.map(|x| self.resolve(x, substitution, flatten)).collect();
             match node {
-                Node::Load(id, _) if flatten => {
-                    let position = self.terms.ravel(&x, &self.context.buffer(id).shape);
-                    self.terms.load(
+                ExprNode::Load(id, _) if flatten => {
+                    let position = self.exprs.ravel(&x, &self.context.buffer(id).shape);
+                    self.exprs.load(
                         self.context.storage(id),
-                        lane,
+                        compute_type,
                         [position].into_iter().collect(),
                     )
                 }
-                _ => self.terms.with_operands(&node, lane, x),
+                _ => self.exprs.with_operands(&node, compute_type, x),
             }
         };
-        substitution.set(term, resolved);
+        substitution.set(expr, resolved);
         resolved
     }
 
@@ -223,11 +226,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Notes that the step which writes `buffer` has been visited.
-    pub fn settle(&mut self, buffer: BufferId) {
+    pub fn mark_visited(&mut self, buffer: BufferId) {
         self.open.retain(|&open| open != buffer);
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.open.is_empty()
     }
 

@@ -1,8 +1,8 @@
 //! Sharing out work: each item goes to a team of one or more invocations in one workgroup.
 
 use tensorscope_graph::Scalar;
-use tensorscope_plan::Term;
-use tensorscope_prim::{Lane, ReduceOp};
+use tensorscope_plan::ExprId;
+use tensorscope_prim::{ComputeType, ReduceOp};
 
 use super::writer::{Value, Writer};
 use super::{Variant, scalar};
@@ -11,14 +11,14 @@ use super::{Variant, scalar};
 const RADIX: u64 = 16;
 
 /// One invocation's place.
-pub struct Team {
-    pub item: Term,
+pub struct CooperativeGroup {
+    pub item: ExprId,
     /// Its number within the team.
-    pub lane: Term,
+    pub rank: ExprId,
     /// False where it only repeats the last item, to keep the barriers uniform.
-    pub is_active: Term,
+    pub is_active: ExprId,
     /// Whether it is the one that stores what the team has combined.
-    pub leads: Term,
+    pub is_leader: ExprId,
     size: u64,
     /// From one member to the next, in the workgroup.
     stride: u64,
@@ -27,9 +27,9 @@ pub struct Team {
 
 /// A position in a loop, and whether it is inside the loop's bounds.
 #[derive(Clone, Copy)]
-pub struct Point {
-    pub index: Term,
-    pub guard: Term,
+pub struct GuardedIndex {
+    pub index: ExprId,
+    pub guard: ExprId,
 }
 
 /// What a skeleton needs launched.
@@ -52,26 +52,28 @@ impl Writer<'_> {
         &mut self,
         items: u64,
         variant: &Variant,
-        body: impl FnOnce(&mut Self, &Team),
+        body: impl FnOnce(&mut Self, &CooperativeGroup),
     ) -> Launch {
         let (workgroup, size) = (variant.workgroup, variant.team);
         let teams = workgroup / size;
         let local = self.index_for(workgroup, "local");
-        let (slot, lane, stride) = if variant.interleaved {
-            let (lane, slot) = self.terms.div_rem(local, teams as i64);
-            (slot, lane, teams)
+        let (slot, rank, stride) = if variant.interleaved {
+            let (rank, slot) = self.exprs.div_rem(local, teams as i64);
+            (slot, rank, teams)
         } else {
-            let (slot, lane) = self.terms.div_rem(local, size as i64);
-            (slot, lane, 1)
+            let (slot, rank) = self.exprs.div_rem(local, size as i64);
+            (slot, rank, 1)
         };
         let (number, is_active) = self.numbered(items, teams, slot);
         let item = self.index_for(items, format_args!("min({number}, {}i)", items - 1));
-        let is_first = self.terms.below(lane, 1);
-        let leads = self.both(is_active, is_first);
-        let team = Team { item, lane, is_active, leads, size, stride, workgroup };
+        let is_first = self.exprs.below(rank, 1);
+        let is_leader = self.both(is_active, is_first);
+        let team = CooperativeGroup { item, rank, is_active, is_leader, size, stride, workgroup };
         if size == 1 {
-            let always = self.terms.constant(Scalar::Bool(true), Lane::Bool);
-            self.when(is_active, |w| body(w, &Team { is_active: always, leads: always, ..team }));
+            let always = self.exprs.constant(Scalar::Bool(true), ComputeType::Bool);
+            self.when(is_active, |w| {
+                body(w, &CooperativeGroup { is_active: always, is_leader: always, ..team })
+            });
         } else {
             body(self, &team);
         }
@@ -79,22 +81,22 @@ impl Writer<'_> {
     }
 
     /// The number of this workgroup's item at `slot`, and whether there is such an item.
-    pub(super) fn numbered(&mut self, items: u64, per_group: u64, slot: Term) -> (Value, Term) {
+    pub(super) fn numbered(&mut self, items: u64, per_group: u64, slot: ExprId) -> (Value, ExprId) {
         let [x, y] = self.target.grid(items.div_ceil(per_group));
         let group =
             self.index_for(x.saturating_mul(y), format_args!("i32(group.x + group.y * {x}u)"));
-        let number = self.terms.sum([(group, per_group as i64), (slot, 1)], 0);
-        (self.value(number), self.terms.below(number, items))
+        let number = self.exprs.sum([(group, per_group as i64), (slot, 1)], 0);
+        (self.value(number), self.exprs.below(number, items))
     }
 
     /// The `width` points from `start * width`, in a loop of `length`.
-    pub(super) fn run_of(&mut self, start: Term, width: u64, length: u64) -> Vec<Point> {
+    pub(super) fn run_of(&mut self, start: ExprId, width: u64, length: u64) -> Vec<GuardedIndex> {
         let points = (0..width).filter_map(|offset| {
-            let index = self.terms.scaled(start, width, offset);
+            let index = self.exprs.scaled(start, width, offset);
             // Written so that points which stand or fall together have one guard.
-            let guard = self.terms.below(start, length.checked_sub(offset)?.div_ceil(width));
-            let is_outside = self.terms.as_constant(guard) == Some(Scalar::Bool(false));
-            (!is_outside).then_some(Point { index, guard })
+            let guard = self.exprs.below(start, length.checked_sub(offset)?.div_ceil(width));
+            let is_outside = self.exprs.as_constant(guard) == Some(Scalar::Bool(false));
+            (!is_outside).then_some(GuardedIndex { index, guard })
         });
         points.collect()
     }
@@ -103,21 +105,21 @@ impl Writer<'_> {
     /// `unrolled` there is no loop, so what one sweep loads stays in registers for the next.
     pub(super) fn sweep(
         &mut self,
-        team: &Team,
+        team: &CooperativeGroup,
         length: u64,
         width: u64,
         unrolled: bool,
-        mut body: impl FnMut(&mut Self, &[Point]),
+        mut body: impl FnMut(&mut Self, &[GuardedIndex]),
     ) {
-        let mut turn = |w: &mut Self, number: Term| {
-            let start = w.terms.sum([(number, team.size as i64), (team.lane, 1)], 0);
+        let mut turn = |w: &mut Self, number: ExprId| {
+            let start = w.exprs.sum([(number, team.size as i64), (team.rank, 1)], 0);
             let points = w.run_of(start, width, length);
             body(w, &points);
         };
         let looped = if unrolled { 0 } else { length / (width * team.size) };
         self.repeat(looped, &mut turn);
         for number in looped..length.div_ceil(width * team.size) {
-            let number = self.terms.int(number as i64);
+            let number = self.exprs.int(number as i64);
             turn(self, number);
         }
     }
@@ -125,9 +127,9 @@ impl Writer<'_> {
     /// Gives every member of the team `op` over all their values. Vectors can only be summed.
     pub(super) fn combine(
         &mut self,
-        team: &Team,
+        team: &CooperativeGroup,
         op: ReduceOp,
-        lane: Lane,
+        compute_type: ComputeType,
         width: usize,
         value: &str,
     ) -> String {
@@ -135,18 +137,21 @@ impl Writer<'_> {
         let end = team.stride * team.size;
         while distance < end.min(self.target.subgroup_size) {
             let other = self.snapshot(format_args!("subgroupShuffleXor({value}, {distance}u)"));
-            value = self.snapshot(scalar::accumulate(op, lane, &value, &other.text)).to_string();
+            value = self
+                .snapshot(scalar::accumulate(op, compute_type, &value, &other.text))
+                .to_string();
             distance *= 2;
         }
-        let array = format!("partials_{}x{width}", scalar::type_of(lane));
+        let array = format!("partials_{}x{width}", scalar::type_of(compute_type));
         while distance < end {
             let radix = RADIX.min(end / distance);
-            self.shared_array(&array, lane, width, team.workgroup);
+            self.shared_array(&array, compute_type, width, team.workgroup);
             self.line(format_args!("{array}[local] = {value};"));
             self.line("workgroupBarrier();");
             let first = self.snapshot(format_args!("local & ~{}i", (radix - 1) * distance));
             let parts = (1..radix).map(|k| format!("{array}[{first} + {}i]", k * distance));
-            let fold = |total: String, part: String| scalar::accumulate(op, lane, &total, &part);
+            let fold =
+                |total: String, part: String| scalar::accumulate(op, compute_type, &total, &part);
             value = self.snapshot(parts.fold(format!("{array}[{first}]"), fold)).to_string();
             self.line("workgroupBarrier();");
             distance *= radix;

@@ -1,30 +1,34 @@
 //! The normal form of integer arithmetic: sums, and quotients and remainders by constants.
 
 use tensorscope_graph::Scalar;
-use tensorscope_prim::{BinaryOp, Lane};
+use tensorscope_prim::{BinaryOp, ComputeType};
 
-use super::{Addends, Node, Range, Term, Terms};
+use super::{Addends, ExprArena, ExprId, ExprNode, Range};
 
-impl Terms {
-    /// `term` as addends and an offset.
-    pub fn linear(&self, term: Term) -> (Addends, i64) {
-        match self.node(term) {
-            Node::Sum(addends, offset) => (addends.clone(), *offset),
-            Node::Const(_, bits) => (Addends::new(), *bits as i64),
-            _ => ([(term, 1)].into_iter().collect(), 0),
+impl ExprArena {
+    /// `expression` as addends and an offset.
+    pub fn linear(&self, expr: ExprId) -> (Addends, i64) {
+        match self.node(expr) {
+            ExprNode::Sum(addends, offset) => (addends.clone(), *offset),
+            ExprNode::Const(_, bits) => (Addends::new(), *bits as i64),
+            _ => ([(expr, 1)].into_iter().collect(), 0),
         }
     }
 
-    pub fn sum(&mut self, parts: impl IntoIterator<Item = (Term, i64)>, mut offset: i64) -> Term {
+    pub fn sum(
+        &mut self,
+        parts: impl IntoIterator<Item = (ExprId, i64)>,
+        mut offset: i64,
+    ) -> ExprId {
         let mut addends = Addends::new();
         for (part, factor) in parts {
             let (inner, constant) = self.linear(part);
             offset = offset.wrapping_add(constant.wrapping_mul(factor));
-            for (term, coefficient) in inner {
+            for (expr, coefficient) in inner {
                 let scaled = coefficient.wrapping_mul(factor);
-                match addends.binary_search_by_key(&term, |&(term, _)| term) {
+                match addends.binary_search_by_key(&expr, |&(expr, _)| expr) {
                     Ok(at) => addends[at].1 = addends[at].1.wrapping_add(scaled),
-                    Err(at) => addends.insert(at, (term, scaled)),
+                    Err(at) => addends.insert(at, (expr, scaled)),
                 }
             }
         }
@@ -34,10 +38,10 @@ impl Terms {
         }
         match (addends.as_slice(), offset) {
             ([], _) => self.int(offset),
-            ([(term, 1)], 0) => *term,
+            ([(expr, 1)], 0) => *expr,
             _ => {
                 let range = self.range_of_sum(&addends, offset);
-                self.intern(Node::Sum(addends, offset), Lane::Int, range)
+                self.intern(ExprNode::Sum(addends, offset), ComputeType::Int, range)
             }
         }
     }
@@ -45,8 +49,8 @@ impl Terms {
     /// Undoes one split of a number into its digits: `x / c * c + x % c` is `x`.
     fn rejoin(&mut self, addends: &mut Addends) -> bool {
         for low in 0..addends.len() {
-            let (term, scale) = addends[low];
-            let Node::Mod(x, c) = *self.node(term) else { continue };
+            let (expr, scale) = addends[low];
+            let ExprNode::Mod(x, c) = *self.node(expr) else { continue };
             for high in 0..addends.len() {
                 if high == low || scale.checked_mul(c) != Some(addends[high].1) {
                     continue;
@@ -54,7 +58,7 @@ impl Terms {
                 let (digit, quotient) = (addends[high].0, self.div(x, c));
                 let joined = match self.node(digit).clone() {
                     _ if digit == quotient => x,
-                    Node::Mod(_, e) if self.rem(quotient, e) == digit => {
+                    ExprNode::Mod(_, e) if self.rem(quotient, e) == digit => {
                         let Some(modulus) = c.checked_mul(e) else { continue };
                         self.rem(x, modulus)
                     }
@@ -68,24 +72,24 @@ impl Terms {
         false
     }
 
-    fn range_of_sum(&self, addends: &[(Term, i64)], offset: i64) -> Option<Range> {
-        addends.iter().try_fold((offset, offset), |(low, high), &(term, coefficient)| {
-            let (least, most) = self.range(term)?;
+    fn range_of_sum(&self, addends: &[(ExprId, i64)], offset: i64) -> Option<Range> {
+        addends.iter().try_fold((offset, offset), |(low, high), &(expr, coefficient)| {
+            let (least, most) = self.range(expr)?;
             let (a, b) = (least.checked_mul(coefficient)?, most.checked_mul(coefficient)?);
             Some((low.checked_add(a.min(b))?, high.checked_add(a.max(b))?))
         })
     }
 
     /// Rounds down. Where the range of `x` is unknown, only right for `x >= 0`.
-    pub(crate) fn div(&mut self, x: Term, divisor: i64) -> Term {
+    pub(crate) fn div(&mut self, x: ExprId, divisor: i64) -> ExprId {
         self.div_rem(x, divisor).0
     }
 
-    pub fn rem(&mut self, x: Term, divisor: i64) -> Term {
+    pub fn rem(&mut self, x: ExprId, divisor: i64) -> ExprId {
         self.div_rem(x, divisor).1
     }
 
-    pub fn div_rem(&mut self, x: Term, c: i64) -> (Term, Term) {
+    pub fn div_rem(&mut self, x: ExprId, c: i64) -> (ExprId, ExprId) {
         if c <= 1 {
             return (x, self.int(0));
         }
@@ -100,12 +104,12 @@ impl Terms {
         };
         let rest = self.sum(rest, shifted);
         let (quotient, remainder) = self.div_rem_of_rest(rest, c);
-        let whole = whole.into_iter().map(|(term, k)| (term, k / c));
+        let whole = whole.into_iter().map(|(expr, k)| (expr, k / c));
         (self.sum(whole.chain([(quotient, 1)]), carried), remainder)
     }
 
     /// `x` is not negative, and none of its addends is a multiple of `c`.
-    fn div_rem_of_rest(&mut self, x: Term, c: i64) -> (Term, Term) {
+    fn div_rem_of_rest(&mut self, x: ExprId, c: i64) -> (ExprId, ExprId) {
         let Some((_, most)) = self.range(x) else { return self.unsimplified_div_rem(x, c) };
         if most < c {
             return (self.int(0), x);
@@ -115,18 +119,20 @@ impl Terms {
             return (quotient, self.sum([(remainder, factor), (low, 1)], 0));
         }
         let quotient = match *self.node(x) {
-            Node::Mod(inner, modulus) if modulus % c == 0 => {
+            ExprNode::Mod(inner, modulus) if modulus % c == 0 => {
                 let (quotient, remainder) = self.div_rem(inner, c);
                 return (self.rem(quotient, modulus / c), remainder);
             }
-            Node::Div(inner, first) if first.checked_mul(c).is_some() => self.div(inner, first * c),
-            _ => self.intern(Node::Div(x, c), Lane::Int, Some((0, most / c))),
+            ExprNode::Div(inner, first) if first.checked_mul(c).is_some() => {
+                self.div(inner, first * c)
+            }
+            _ => self.intern(ExprNode::Div(x, c), ComputeType::Int, Some((0, most / c))),
         };
-        (quotient, self.intern(Node::Mod(x, c), Lane::Int, Some((0, c - 1))))
+        (quotient, self.intern(ExprNode::Mod(x, c), ComputeType::Int, Some((0, c - 1))))
     }
 
     /// Writes `x` as `factor * high + low`, where `factor` divides `c` and `low` stays below it.
-    fn split_at_factor(&mut self, x: Term, c: i64) -> Option<(i64, Term, Term)> {
+    fn split_at_factor(&mut self, x: ExprId, c: i64) -> Option<(i64, ExprId, ExprId)> {
         let (mut addends, offset) = self.linear(x);
         addends.sort_by_key(|(_, k)| std::cmp::Reverse(k.unsigned_abs()));
         let mut factor = c;
@@ -135,7 +141,7 @@ impl Terms {
             let (high, low) = addends.split_at(count);
             let (least, most) = self.range_of_sum(low, offset.rem_euclid(factor))?;
             if factor > 1 && least >= 0 && most < factor {
-                let high = high.iter().map(|&(term, k)| (term, k / factor));
+                let high = high.iter().map(|&(expr, k)| (expr, k / factor));
                 let high = self.sum(high, offset.div_euclid(factor));
                 let low = self.sum(low.iter().copied(), offset.rem_euclid(factor));
                 return Some((factor, high, low));
@@ -144,14 +150,15 @@ impl Terms {
         None
     }
 
-    fn unsimplified_div_rem(&mut self, x: Term, c: i64) -> (Term, Term) {
+    fn unsimplified_div_rem(&mut self, x: ExprId, c: i64) -> (ExprId, ExprId) {
         let divisor = self.int(c);
-        let quotient = self.intern(Node::Binary(BinaryOp::Div, x, divisor), Lane::Int, None);
-        let remainder = Node::Binary(BinaryOp::Rem, x, divisor);
-        (quotient, self.intern(remainder, Lane::Int, Some((1 - c, c - 1))))
+        let quotient =
+            self.intern(ExprNode::Binary(BinaryOp::Div, x, divisor), ComputeType::Int, None);
+        let remainder = ExprNode::Binary(BinaryOp::Rem, x, divisor);
+        (quotient, self.intern(remainder, ComputeType::Int, Some((1 - c, c - 1))))
     }
 
-    pub(super) fn integer_binary(&mut self, op: BinaryOp, a: Term, b: Term) -> Term {
+    pub(super) fn integer_binary(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> ExprId {
         use BinaryOp::*;
         let ranges = self.range(a).zip(self.range(b));
         let is_natural = self.range(a).is_some_and(|(least, _)| least >= 0);
@@ -172,18 +179,18 @@ impl Terms {
             },
             _ => None,
         };
-        self.intern(Node::Binary(op, a, b), Lane::Int, range)
+        self.intern(ExprNode::Binary(op, a, b), ComputeType::Int, range)
     }
 
-    fn compare(&mut self, op: BinaryOp, a: Term, b: Term) -> Term {
+    fn compare(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> ExprId {
         let known = self.range(a).zip(self.range(b)).and_then(|(x, y)| match op {
             BinaryOp::Eq => (x.1 < y.0 || y.1 < x.0).then_some(false),
             _ if op.apply_int(x.1, y.0) == 1 => Some(true),
             _ => (op.apply_int(x.0, y.1) == 0).then_some(false),
         });
         match known {
-            Some(holds) => self.constant(Scalar::Bool(holds), Lane::Bool),
-            None => self.intern(Node::Binary(op, a, b), Lane::Bool, None),
+            Some(holds) => self.constant(Scalar::Bool(holds), ComputeType::Bool),
+            None => self.intern(ExprNode::Binary(op, a, b), ComputeType::Bool, None),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Arithmetic on blocks of elements. The definitions stay in `arithmetic`: these loops only fix the
-//! lane and the operation, so that the compiler can vectorize them.
+//! compute type and the operation, so that the compiler can vectorize them.
 
 use tensorscope_graph::{DType, Scalar};
 
 use crate::{BinaryOp, UnaryOp};
 
-/// The Rust type of one [`crate::Lane`].
+/// The Rust type of one [`crate::ComputeType`].
 pub(super) trait Word: bytemuck::Pod + Default {
     fn scalar(self) -> Scalar;
     fn of(scalar: Scalar) -> Self;
@@ -35,21 +35,21 @@ words! {
     f64: x => Scalar::Float(x), x => x.to_f64();
 }
 
-/// Evaluates `$body` with `$word` as the lane's Rust type.
-macro_rules! by_lane {
-    ($lane:expr, $word:ident => $body:expr) => {
-        by_lane!($lane, $word => $body, Bool u8, Int i64, Uint u64, F32 f32, F64 f64)
+/// Evaluates `$body` with `$word` as the compute type's Rust type.
+macro_rules! with_rust_type {
+    ($compute_type:expr, $word:ident => $body:expr) => {
+        with_rust_type!($compute_type, $word => $body, Bool u8, Int i64, Uint u64, F32 f32, F64 f64)
     };
-    ($lane:expr, $word:ident => $body:expr, $($variant:ident $rust:ty),*) => {
-        match $lane {
-            $($crate::Lane::$variant => {
+    ($compute_type:expr, $word:ident => $body:expr, $($variant:ident $rust:ty),*) => {
+        match $compute_type {
+            $($crate::ComputeType::$variant => {
                 type $word = $rust;
                 $body
             })*
         }
     };
 }
-pub(super) use by_lane;
+pub(super) use with_rust_type;
 
 /// Evaluates `$body` with `$op` a constant, for each listed operation.
 macro_rules! specialized {
@@ -102,7 +102,7 @@ pub(super) fn select<T: Word>(out: &mut [T], condition: &[u8], a: &[T], b: &[T])
     }
 }
 
-/// Rounds or wraps each element to a type that is narrower than its lane.
+/// Rounds or wraps each element to a type that is narrower than its compute type.
 pub(super) fn narrow<T: Word>(dtype: DType, values: &mut [T]) {
     values.iter_mut().for_each(|value| *value = T::of(value.scalar().cast(dtype)));
 }
