@@ -5,6 +5,7 @@
 //!
 //! Internal to Tensorscope. The stable interface is the `tensorscope` crate.
 
+pub mod attrs;
 mod bindings;
 pub mod einsum;
 mod emit;
@@ -24,7 +25,8 @@ pub use emit::{Segment, StaticProgram, Stepper, lower_static};
 pub use error::{GraphError, OpError};
 pub use infer::{Inference, NodeCost, Typing, infer};
 pub use known::Known;
-pub use operators::{KEEPS_BLIND_ROWS, is_defined};
+pub use lowering::{normalize_axes, normalize_axis};
+pub use operators::is_defined;
 pub use run::{
     RunError, RunEvent, Weights, check_inputs, evaluate_node, run_on_cpu, run_on_cpu_observed,
     seed_absent_weights, seeded_inputs,

@@ -5,14 +5,14 @@ use tensorscope_graph::Dim;
 use crate::error::{Result, ensure};
 
 /// Counts a possibly negative axis from the front.
-pub(crate) fn normalize_axis(axis: i64, rank: usize) -> Result<usize> {
+pub fn normalize_axis(axis: i64, rank: usize) -> Result<usize> {
     let counted = if axis < 0 { axis + rank as i64 } else { axis };
     ensure!((0..rank as i64).contains(&counted), "axis {axis} is out of range for rank {rank}");
     Ok(counted as usize)
 }
 
 /// Normalizes each axis and refuses repeats.
-pub(crate) fn normalize_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+pub fn normalize_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let mut normalized = Vec::with_capacity(axes.len().min(rank));
     for &axis in axes {
         let axis = normalize_axis(axis, rank)?;

@@ -5,7 +5,8 @@ mod axes;
 mod build;
 mod staged;
 
-pub(crate) use axes::{inserted, normalize_axes, normalize_axis, replaced, share, without};
+pub(crate) use axes::{inserted, replaced, share, without};
+pub use axes::{normalize_axes, normalize_axis};
 pub(crate) use build::{loop_axes, widened};
 
 use std::sync::Arc;

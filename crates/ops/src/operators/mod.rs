@@ -38,8 +38,6 @@ use std::sync::LazyLock;
 
 use tensorscope_graph::Op;
 
-pub use attention::KEEPS_BLIND_ROWS;
-
 #[cfg(test)]
 pub(crate) const SHAPES_ONLY: Definitions = shapes_only::DEFINITIONS;
 
@@ -49,6 +47,7 @@ mod prelude {
     pub(crate) use tensorscope_prim::{BinaryOp, ComputeType, Expr, ReduceOp, UnaryOp};
 
     pub(crate) use super::Definitions;
+    pub(crate) use crate::attrs;
     pub(crate) use crate::error::{OpError, Result, ensure, invalid, unsupported};
     pub(crate) use crate::lowering::{
         Lowering, inserted, loop_axes, normalize_axes, normalize_axis, only, replaced, share,

@@ -7,8 +7,6 @@ mod multi_head;
 mod rotary;
 mod standard;
 
-pub use standard::KEEPS_BLIND_ROWS;
-
 use super::prelude::*;
 use super::softmax::softmax;
 

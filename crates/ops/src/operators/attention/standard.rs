@@ -3,10 +3,6 @@
 use super::{Heads, Mask, appended, capped, merge_heads, split_heads};
 use crate::operators::prelude::*;
 
-/// Our own flag on `Attention`, which is never exported. A query that sees no key then gives NaN, as
-/// a plain softmax does, which saves the launch that finds such queries.
-pub const KEEPS_BLIND_ROWS: &str = "tensorscope_keeps_blind_rows";
-
 /// Which keys each query sees.
 struct Masking {
     given: Option<Val>,
@@ -53,7 +49,7 @@ impl Masking {
     /// Zeroes the rows of `x` whose query sees no key at all.
     fn blank_blind_rows(&self, b: &mut Lowering, x: &Val) -> Val {
         let sees_all = self.given.is_none() && self.lengths.is_none() && self.reach[0].is_none();
-        if sees_all || b.attrs.flag(KEEPS_BLIND_ROWS, false) {
+        if sees_all || attrs::Attention::of(b.node).keeps_masked_rows() {
             return x.clone();
         }
         let sees = |i: &[Expr]| {

@@ -71,7 +71,7 @@ fn recognize_attention(node: NodeRef) -> Outcome {
     if !pattern.masks.is_empty() {
         attention.inputs.push(Some(additive_mask(&mut patch, &pattern)?));
         if node.quirks().attention_can_keep_masked_rows && !pattern.zeroes_blind_rows {
-            attention.attrs.set(tensorscope_ops::KEEPS_BLIND_ROWS, 1);
+            attention.attrs.set(tensorscope_ops::attrs::KEEPS_MASKED_ROWS, 1);
         }
     }
     let attended = patch.add(attention, 1, None)[0];
