@@ -1,6 +1,6 @@
 //! Applying a backend's fusion patterns, and finding those that narrowly fail.
 
-mod matcher;
+mod graph;
 
 use std::collections::BTreeMap;
 
@@ -10,8 +10,8 @@ use tensorscope_report::{BackendSummary, FusionCount, MissedFusion, record};
 
 use crate::indexed::{IndexedGraph, Role};
 use crate::legality::Verdict;
-use crate::table::{Fusion, FusionRef, Pattern, Term, Type};
-use matcher::{Fused, Group, Match};
+use crate::table::{Fusion, FusionRef, Pattern, Type};
+use graph::{Candidate, Fused, Group};
 
 struct Miss<'a> {
     pattern: &'a str,
@@ -43,13 +43,13 @@ pub(crate) fn apply(
         by_op.entry(node.node.op_name()).or_default().push(index);
     }
     for fusion in fusions.iter().map(FusionRef::get) {
-        for Pattern(pattern) in &fusion.patterns {
-            let Term::Node { ops, .. } = pattern else { continue };
-            if !pattern.may_match(&|op| by_op.contains_key(op)) {
+        for pattern in &fusion.patterns {
+            if !pattern.0.may_match(&|op| by_op.contains_key(op.as_str())) {
                 continue;
             }
+            let ops = pattern.0.root_operators();
             let roots: Vec<usize> =
-                ops.iter().filter_map(|op| by_op.get(op.as_str())).flatten().copied().collect();
+                ops.filter_map(|op| by_op.get(op.as_str())).flatten().copied().collect();
             for root in roots {
                 if let Some(result) = fuser.attempt(fusion, pattern, root) {
                     by_op.entry(result).or_default().push(root);
@@ -62,7 +62,7 @@ pub(crate) fn apply(
 
 impl<'a> Fuser<'a> {
     /// Gives the fused operator's name, if the fusion happens.
-    fn attempt(&mut self, fusion: &'a Fusion, pattern: &Term, root: usize) -> Option<&'a str> {
+    fn attempt(&mut self, fusion: &'a Fusion, pattern: &Pattern, root: usize) -> Option<&'a str> {
         let indexed = self.fused.indexed;
         let found = self.fused.find(pattern, root)?;
         let output = indexed.nodes[root].node.output(0)?;
@@ -87,14 +87,14 @@ impl<'a> Fuser<'a> {
         self.fused.groups.push(Group {
             pattern: &fusion.name,
             result,
-            input: found.variable("x"),
+            input: found.input,
             members,
         });
         Some(result)
     }
 
     /// The root first, each once.
-    fn members(&self, found: &Match) -> Vec<usize> {
+    fn members(&self, found: &Candidate) -> Vec<usize> {
         let mut listed = FxHashSet::default();
         let members = found.nodes.iter().flat_map(|index| {
             self.fused.group(*index).map_or(std::slice::from_ref(index), |group| &group.members)
@@ -109,7 +109,7 @@ impl<'a> Fuser<'a> {
     fn obstacle(
         &self,
         fusion: &Fusion,
-        found: &Match,
+        found: &Candidate,
         members: &[usize],
         output: ValueId,
     ) -> Option<String> {

@@ -13,7 +13,7 @@ use tensorscope_graph::{MICROSOFT_DOMAIN, ONNX_DOMAIN};
 use crate::target::LoadRewrites;
 pub(crate) use constraint::{Constraint, Literal, Rule};
 pub(crate) use fusion::{Fusion, FusionRef};
-pub(crate) use pattern::{Pattern, Term};
+pub(crate) use pattern::{Condition, Pattern};
 pub(crate) use types::{Type, TypeSet};
 
 /// Kernels here serve ONNX's or Microsoft's operator of the same name, after a change of layout.
