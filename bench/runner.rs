@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use js_sys::{Float64Array, Function, Map, Promise, Uint8Array};
-use tensorscope_core::{Model, runnable};
+use tensorscope_core::{Model, Pipeline};
 use tensorscope_formats::ExternalFiles;
 use tensorscope_gpu::{Gpu, GpuOptions, Run, RunOptions, Tunings};
 use tensorscope_graph::ByteSource;
@@ -31,7 +31,8 @@ pub async fn serve(
     next: Function,
 ) -> Result<(), JsError> {
     let model = Model::open("model", Arc::new(model), &Weights(Arc::new(weights)))?;
-    let mut job = runnable(&model, &record!(Settings { dims: serde_json::from_str(&dims)? }), &[])?;
+    let mut job = Pipeline::new(model)
+        .runnable(&record!(Settings { dims: serde_json::from_str(&dims)? }), &[])?;
     for (tensor, &id) in job.inputs.iter_mut().zip(&job.graph.body.inputs) {
         let name = JsValue::from(&job.graph.value(id).name);
         Uint8Array::from(inputs.get(&name)).copy_to(tensor.bytes_mut());

@@ -8,7 +8,7 @@ mod cases;
 use std::io::Write;
 use std::sync::Arc;
 
-use tensorscope_core::{Model, analyze, runnable};
+use tensorscope_core::{Model, Pipeline};
 use tensorscope_formats::{NoFiles, onnx};
 use tensorscope_gpu::{Gpu, GpuOptions};
 use tensorscope_graph::{ByteSource, Constant};
@@ -30,7 +30,7 @@ extern "C" {
 }
 
 fn report_of(model: &Model) -> Report {
-    analyze(model, &Settings::default(), None, &mut |_, _| ()).unwrap()
+    Pipeline::new(model.clone()).report(&Settings::default(), None, &mut |_, _| ()).unwrap()
 }
 
 #[wasm_bindgen_test]
@@ -74,7 +74,7 @@ async fn models_read_from_files_give_the_cpus_results_on_webgpu() {
         onnx::write(&graph, Constant::read, &mut file).unwrap();
         let source = Arc::new(BlobSource(file.finish("model.onnx").unwrap().into()));
         let model = Model::open("model.onnx", source, &NoFiles).unwrap();
-        let run = runnable(&model, &Settings::default(), &[]).unwrap();
+        let run = Pipeline::new(model).runnable(&Settings::default(), &[]).unwrap();
         let expected = run_on_cpu(&graph, &run.inputs).unwrap()[0].to_f64s();
 
         for default_limits in [false, true] {

@@ -7,7 +7,7 @@ use tensorscope_report::units::plural;
 use tensorscope_report::{Diagnostic, Report, Severity, record};
 
 use crate::sizes::SizedGraph;
-use crate::{Model, RELEASE};
+use crate::{Error, Model, RELEASE};
 
 const MAX_NAMES: usize = 6;
 
@@ -42,6 +42,16 @@ pub(crate) fn about_the_graph(
     all.extend(data_dependence(sized, report));
     all.extend(provenance(model, report));
     all
+}
+
+/// For a graph that can be optimized only with its assumed sizes bound.
+pub(crate) fn export_needs_sizes(cause: &Error) -> Diagnostic {
+    let message = format!(
+        "This graph cannot be optimized with its sizes left open: {cause}. The optimized figures \
+         are for an export at the assumed sizes."
+    );
+    let hint = "Give every dimension a value before you export.";
+    remark(Severity::Warning, "export-needs-sizes", message, Some(hint))
 }
 
 fn sizes(sized: &SizedGraph) -> Option<Diagnostic> {

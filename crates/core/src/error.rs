@@ -1,5 +1,8 @@
 //! Everything that can stop the engine.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
 use tensorscope_formats::ReadError;
 use tensorscope_formats::link::LinkError;
 use tensorscope_formats::npy::NpyError;
@@ -9,7 +12,7 @@ use tensorscope_optimize::{OptimizeError, VerifyError};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}: {cause}", path.display())]
-    File { path: std::path::PathBuf, cause: std::io::Error },
+    File { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error(transparent)]
@@ -24,6 +27,10 @@ pub enum Error {
     Verify(#[from] VerifyError),
     #[error(transparent)]
     Backend(#[from] tensorscope_backends::BackendError),
+    #[error(transparent)]
+    Write(#[from] tensorscope_formats::onnx::WriteError),
+    #[error("{} is an input of this command; choose another name", .0.display())]
+    WouldReplaceInput(PathBuf),
     #[error(transparent)]
     Run(#[from] RunError),
     #[error("{file}: {cause}")]
@@ -42,6 +49,11 @@ pub enum Error {
 const MAX_NAMES_LISTED: usize = 20;
 
 impl Error {
+    /// For `map_err` on work with the file at `path`.
+    pub fn in_file(path: &Path) -> impl Fn(io::Error) -> Error {
+        move |cause| Error::File { path: path.to_owned(), cause }
+    }
+
     /// Suggests the nearest of `known`, or lists them.
     pub fn unknown_name<'a>(
         kind: &'static str,

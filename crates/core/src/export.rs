@@ -1,29 +1,132 @@
-//! The optimized model that the user takes away, and checking it.
+//! The optimized model that the user takes away: making it, checking it and writing it.
+
+use std::io::Write;
+use std::sync::Arc;
 
 use tensorscope_backends::upgrade_losses;
+use tensorscope_formats::onnx::{self, MAX_MODEL_BYTES};
 use tensorscope_graph::Graph;
-use tensorscope_ops::{Bindings, infer};
+use tensorscope_ops::{Bindings, Inference, Weights, infer};
 use tensorscope_optimize::{Optimized, Target, optimize};
-use tensorscope_report::{Diagnostic, Settings, Verification};
+use tensorscope_report::{CompilationStats, Diagnostic, OptimizationConfig, Verification};
 
-use crate::{Error, Model, sizes};
+use crate::Error;
+use crate::sizes::SizedGraph;
 
-/// Dimensions that the user has not bound stay symbolic.
-pub fn optimized_for_export(model: &Model, settings: &Settings) -> Result<Optimized, Error> {
-    let bindings = sizes::given(&model.graph, settings)?;
-    Ok(optimize(&model.graph, &bindings, &settings.optimization, Target::Export)?)
+pub struct Export {
+    optimized: Optimized,
+    inference: Inference,
+    bindings: Bindings,
+    warnings: Vec<Diagnostic>,
 }
 
-/// Checks the graph that [`optimized_for_export`] gives. Open dimensions take their assumed values.
-pub fn verify(model: &Model, settings: &Settings) -> Result<Verification, Error> {
-    let (graph, config) = (&*model.graph, &settings.optimization);
-    let (bound, sized) = (sizes::given(graph, settings)?, sizes::definite(graph, settings)?);
-    Ok(tensorscope_optimize::verify(graph, &bound, config, Target::Export, &sized.bindings)?)
+/// One file of an export, and what it was written to.
+pub struct WrittenFile<W> {
+    pub name: String,
+    pub writer: W,
 }
 
-/// What `exported` loses by a newer opset than the model's.
-pub fn export_warnings(model: &Model, exported: &Graph) -> Result<Vec<Diagnostic>, Error> {
-    let before = model.graph.opset().filter(|&before| exported.opset() != Some(before));
-    let Some(before) = before else { return Ok(Vec::new()) };
-    Ok(upgrade_losses(exported, &infer(exported, &Bindings::default())?, before))
+impl Export {
+    /// `bindings` become fixed in it, and the other dimensions stay symbolic.
+    pub(crate) fn new(
+        given: &Graph,
+        bindings: &Bindings,
+        config: &OptimizationConfig,
+    ) -> Result<Export, Error> {
+        let optimized = optimize(given, bindings, config, Target::Export)?;
+        let inference = infer(&optimized.graph, bindings)?;
+        let warnings = match given.opset() {
+            Some(before) => upgrade_losses(&optimized.graph, &inference, before),
+            None => Vec::new(),
+        };
+        Ok(Export { optimized, inference, bindings: bindings.clone(), warnings })
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.optimized.graph
+    }
+
+    pub fn stats(&self) -> &CompilationStats {
+        &self.optimized.stats
+    }
+
+    /// What it loses by a newer opset than the model's.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    pub(crate) fn bindings(&self) -> &Bindings {
+        &self.bindings
+    }
+
+    /// Under [`Export::bindings`].
+    pub(crate) fn inference(&self) -> &Inference {
+        &self.inference
+    }
+
+    /// Copies the stats only if someone else holds the export.
+    pub(crate) fn into_stats(export: Arc<Export>) -> CompilationStats {
+        match Arc::try_unwrap(export) {
+            Ok(export) => export.optimized.stats,
+            Err(shared) => shared.stats().clone(),
+        }
+    }
+
+    /// Writes the model as `name`. If one file cannot hold its weights, they go to a second, named
+    /// `name` with `.data` added. `create` opens each file by its name.
+    pub fn write<W: Write, E: From<Error>>(
+        &self,
+        name: &str,
+        mut create: impl FnMut(&str) -> Result<W, E>,
+    ) -> Result<Vec<WrittenFile<W>>, E> {
+        let data_name = format!("{name}.data");
+        let layout =
+            onnx::Export::new(self.graph(), &data_name, MAX_MODEL_BYTES).map_err(Error::from)?;
+        let mut weights = Weights::default();
+
+        let mut writer = create(name)?;
+        layout.write_model(|constant| weights.get(constant), &mut writer).map_err(Error::from)?;
+        let mut files = vec![WrittenFile { name: name.to_owned(), writer }];
+        if layout.data_bytes() > 0 {
+            let mut writer = create(&data_name)?;
+            layout
+                .write_data(|constant| weights.get(constant), &mut writer)
+                .map_err(Error::from)?;
+            files.push(WrittenFile { name: data_name, writer });
+        }
+        Ok(files)
+    }
+
+    /// Writes it to disk, and gives the files made. Nothing appears unless all has been written,
+    /// and none of `protected` is replaced.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub fn save(
+        &self,
+        path: &std::path::Path,
+        protected: &[std::path::PathBuf],
+    ) -> Result<Vec<std::path::PathBuf>, Error> {
+        let model_name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut paths = Vec::new();
+        let files = self.write(&model_name, |name| {
+            let path = if name == model_name { path.to_owned() } else { path.with_file_name(name) };
+            let file = crate::PendingFile::create(&path, protected);
+            paths.push(path);
+            file
+        })?;
+        // The model comes last, so that it never stands without its weights.
+        for file in files.into_iter().rev() {
+            file.writer.finish()?;
+        }
+        Ok(paths)
+    }
+}
+
+pub(crate) fn verify(
+    given: &Graph,
+    export: &Export,
+    sized: &SizedGraph,
+    config: &OptimizationConfig,
+) -> Result<Verification, Error> {
+    let bindings = export.bindings();
+    Ok(tensorscope_optimize::verify(given, bindings, config, Target::Export, &sized.bindings)?)
 }

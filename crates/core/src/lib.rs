@@ -2,10 +2,10 @@
 //!
 //! Internal to Tensorscope. The stable interface is the `tensorscope` crate.
 
-mod analysis;
 mod compare;
 mod contractions;
 mod cost;
+mod description;
 mod diagnostics;
 mod error;
 mod export;
@@ -13,20 +13,24 @@ mod findings;
 mod memory;
 mod model;
 mod outline;
+#[cfg(not(target_arch = "wasm32"))]
+mod pending_file;
+mod pipeline;
 mod planning;
 mod run;
 mod share;
 mod sizes;
 mod sweep;
 
-pub use analysis::{analyze, cost_summary};
 pub use compare::compare;
 pub use error::Error;
-pub use export::{export_warnings, optimized_for_export, verify};
+pub use export::{Export, WrittenFile};
 pub use model::{Measured, Model, Stored};
-pub use run::{Runnable, inputs_in_order, optimized_for_inputs, read_arrays, runnable};
+#[cfg(not(target_arch = "wasm32"))]
+pub use pending_file::PendingFile;
+pub use pipeline::{Pipeline, Retention};
+pub use run::{Runnable, read_arrays};
 pub use share::{link_fragment, link_url, saved_report};
-pub use sweep::sweep;
 
 /// The version that reports and links are stamped with.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

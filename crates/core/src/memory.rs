@@ -3,10 +3,18 @@
 use tensorscope_graph::Graph;
 use tensorscope_ops::{Bindings, Typing};
 use tensorscope_plan::{Capacity, Footprint, SizeSolver};
-use tensorscope_report::Settings;
+use tensorscope_report::{OptimizationConfig, PoolingPolicy};
 
 use crate::planning::Planned;
-use crate::{Measured, sizes};
+use crate::sizes;
+
+/// What a plan is made and judged under.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions<'a> {
+    pub config: &'a OptimizationConfig,
+    pub pooling: PoolingPolicy,
+    pub capacity: Capacity<'a>,
+}
 
 /// `symbolic` types the user's `graph` with its dimensions open, where that is possible.
 pub(crate) fn footprint(
@@ -14,12 +22,10 @@ pub(crate) fn footprint(
     planned: &Planned,
     bindings: &Bindings,
     symbolic: Option<&Typing>,
-    settings: &Settings,
-    measured: Option<&Measured>,
+    conditions: Conditions,
 ) -> Footprint {
-    let adapter = measured.map(|measured| &measured.measurement.adapter);
-    let capacity = Capacity { budget_bytes: settings.memory_budget, adapter };
-    let mut footprint = planned.footprint(settings.pooling, capacity);
+    let Conditions { config, pooling, capacity } = conditions;
+    let mut footprint = planned.footprint(pooling, capacity);
     // With some sizes unknown, no value can be said to fit.
     let Some(symbolic) = symbolic.filter(|_| !footprint.memory.partial) else { return footprint };
 
@@ -28,8 +34,8 @@ pub(crate) fn footprint(
     for proposal in solver.propose(&footprint.memory) {
         let answer = match solver.bindings_to_check(&proposal) {
             Some(sizes) => {
-                let replanned = Planned::new(graph, &sizes, &settings.optimization).ok();
-                let check = replanned.map(|it| it.footprint(settings.pooling, capacity).memory);
+                let replanned = Planned::new(graph, &sizes, config).ok();
+                let check = replanned.map(|it| it.footprint(pooling, capacity).memory);
                 solver.conclude(proposal, check.as_ref())
             }
             None => proposal.into_estimate(),

@@ -20,6 +20,8 @@ pub struct Model {
     pub graph: Arc<Graph>,
     /// The defaults, unless it was opened from a link or a saved report.
     pub stored: Stored,
+    /// The canonical paths of the files that it reads, which no output may replace.
+    pub files: Vec<PathBuf>,
 }
 
 /// What a link holds besides the graph. Its JSON keys are part of the link format.
@@ -70,28 +72,34 @@ impl Model {
         }
     }
 
-    /// Opens a file on disk. Also gives the canonical paths of the files that the model reads.
-    pub fn load(path: &Path) -> Result<(Model, Vec<PathBuf>), Error> {
-        let unreadable = |cause| Error::File { path: path.to_owned(), cause };
+    /// Opens a file on disk.
+    pub fn load(path: &Path) -> Result<Model, Error> {
+        let unreadable = &Error::in_file(path);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if !path.metadata().map_err(unreadable)?.is_file() {
-            return Ok((Model::open(&name, Arc::new(read_stream(path)?), &NoFiles)?, Vec::new()));
+            return Model::open(&name, Arc::new(read_stream(path)?), &NoFiles);
         }
         let source = Arc::new(FileSource::open(path).map_err(unreadable)?);
         let folder = FolderFiles::beside(path).map_err(unreadable)?;
-        let model = Model::open(&name, source, &folder)?;
-        Ok((model, path.canonicalize().into_iter().chain(folder.opened()).collect()))
+        let mut model = Model::open(&name, source, &folder)?;
+        model.files = path.canonicalize().into_iter().chain(folder.opened()).collect();
+        Ok(model)
     }
 
     /// Takes a whole URL or only its fragment.
     pub fn from_link(text: &str) -> Result<Model, Error> {
         let (graph, extras) = link::decode(text)?;
         let stored: Stored = serde_json::from_slice(&extras)?;
-        Ok(Model { name: stored.name.clone(), graph: Arc::new(graph), stored })
+        Ok(Model { name: stored.name.clone(), graph: Arc::new(graph), stored, files: Vec::new() })
     }
 
     pub fn from_graph(name: &str, graph: Graph) -> Model {
-        Model { name: name.to_owned(), graph: Arc::new(graph), stored: Stored::default() }
+        Model {
+            name: name.to_owned(),
+            graph: Arc::new(graph),
+            stored: Stored::default(),
+            files: Vec::new(),
+        }
     }
 
     pub(crate) fn info(&self) -> ModelInfo {
@@ -138,7 +146,7 @@ fn read_stream(path: &Path) -> Result<Vec<u8>, Error> {
         Ok(length) if length as u64 > MAX_MODEL_BYTES => Err(ErrorKind::FileTooLarge.into()),
         read => read.map(|_| bytes),
     }
-    .map_err(|cause| Error::File { path: path.to_owned(), cause })
+    .map_err(Error::in_file(path))
 }
 
 fn attribute_tensors(body: &Body, visit: &mut impl FnMut(&Constant)) {

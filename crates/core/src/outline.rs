@@ -8,6 +8,7 @@ const MAX_LISTED_ELEMENTS: usize = 16;
 const MAX_TEXT_CHARS: usize = 400;
 const MAX_SCOPE_DEPTH: usize = 24;
 
+#[derive(Clone)]
 pub(crate) struct Outline {
     pub tensors: Vec<TensorInfo>,
     pub graph: GraphOutline,

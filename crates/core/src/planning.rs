@@ -23,8 +23,8 @@ pub(crate) struct Planned {
     missed: Vec<MissedFusion>,
 }
 
-fn fuse_options(config: &OptimizationConfig) -> FuseOptions {
-    FuseOptions { fusion: Pass::Fusion.is_enabled(config), ..FuseOptions::default() }
+fn fuse_options(fusion: bool) -> FuseOptions {
+    FuseOptions { fusion, ..FuseOptions::default() }
 }
 
 fn numbers(origins: &[NodeId]) -> Vec<u32> {
@@ -35,11 +35,11 @@ fn numbers(origins: &[NodeId]) -> Vec<u32> {
 pub(crate) fn launches_as_given(
     graph: &Graph,
     typing: &Typing,
-    config: &OptimizationConfig,
+    fusion: bool,
 ) -> Result<Option<u64>, Error> {
     let lowered = lower_static(graph, typing)?;
     Ok((!lowered.partial)
-        .then(|| fuse(&lowered.program, &fuse_options(config)).kernels.len() as u64))
+        .then(|| fuse(&lowered.program, &fuse_options(fusion)).kernels.len() as u64))
 }
 
 impl Planned {
@@ -51,7 +51,7 @@ impl Planned {
         let graph = optimize(graph, bindings, config, Target::Kernels)?.graph;
         let inference = infer(&graph, bindings)?;
         let lowered = lower_static(&graph, &inference.typing)?;
-        let mut plan = fuse(&lowered.program, &fuse_options(config));
+        let mut plan = fuse(&lowered.program, &fuse_options(Pass::Fusion.is_enabled(config)));
         Ok(Planned {
             schedule: Schedule::new(&mut plan, Pass::MemoryPlanning.is_enabled(config)),
             fusions: fusions(&plan),

@@ -6,13 +6,16 @@ use tensorscope_ops::{Bindings, check_inputs, seed_absent_weights, seeded_inputs
 use tensorscope_optimize::{Pass, Target, optimize};
 use tensorscope_report::{KernelOccupancyStats, Measurement, Settings};
 
-use crate::{Error, Measured, Model, sizes};
+use crate::sizes::SizedGraph;
+use crate::{Error, Measured};
 
 /// What a GPU run or a profile takes.
 pub struct Runnable {
     /// Optimized for the kernel fuser, at the sizes of `inputs`.
     pub graph: Graph,
     pub inputs: Vec<Tensor>,
+    /// The settings at the sizes of the user's arrays. The report on the run is made under these.
+    pub settings: Settings,
     /// The value of each symbolic dimension.
     pub dims: Vec<(String, u64)>,
     /// Whether absent weights were given seeded values.
@@ -30,7 +33,8 @@ impl Runnable {
         mut measurement: Measurement,
         kernels: Vec<KernelOccupancyStats>,
     ) -> Measured {
-        (measurement.dims, measurement.seeded_weights) = (self.dims.clone(), self.seeded_weights);
+        measurement.dims.clone_from(&self.dims);
+        measurement.seeded_weights = self.seeded_weights;
         Measured { measurement, kernels }
     }
 }
@@ -59,37 +63,41 @@ pub fn read_arrays(
 }
 
 /// `given` holds the user's own inputs, by name. The other inputs get seeded values.
-pub fn runnable(
-    model: &Model,
-    settings: &Settings,
+pub(crate) fn runnable(
+    graph: &Graph,
+    settings: Settings,
+    sized: &SizedGraph,
     given: &[(String, Tensor)],
 ) -> Result<Runnable, Error> {
-    let mut graph = (*model.graph).clone();
-    let mut settings = settings.clone();
-    for (name, tensor) in given {
-        settings.shapes.insert(name.clone(), tensor.shape().to_vec());
-    }
-    let mut sized = sizes::definite(&graph, &settings)?;
+    let mut graph = graph.clone();
+    let mut bindings = sized.bindings.clone();
     let seeded_weights = seed_absent_weights(&mut graph) > 0;
-    let mut inputs = seeded_inputs(&graph, &sized.bindings)?;
+    let mut inputs = seeded_inputs(&graph, &bindings)?;
     for (input, &id) in inputs.iter_mut().zip(&graph.body.inputs) {
         if let Some((name, tensor)) = given.iter().find(|(name, _)| *name == graph.value(id).name) {
             // The user's own value of a switch decides the branch.
-            sized.bindings.dims.remove(name);
+            bindings.dims.remove(name);
             *input = tensor.clone();
         }
     }
     check_inputs(&graph, &inputs)?;
-    let graph = optimize(&graph, &sized.bindings, &settings.optimization, Target::Kernels)?.graph;
-    let dims =
-        sized.dimensions.into_iter().map(|dimension| (dimension.name, dimension.value)).collect();
-    let [fusion, reorder] =
-        [Pass::Fusion, Pass::MemoryPlanning].map(|pass| pass.is_enabled(&settings.optimization));
-    Ok(Runnable { graph, inputs, dims, seeded_weights, fusion, reorder })
+    let config = &settings.optimization;
+    Ok(Runnable {
+        graph: optimize(&graph, &bindings, config, Target::Kernels)?.graph,
+        inputs,
+        dims: sized.dimensions.iter().map(|it| (it.name.clone(), it.value)).collect(),
+        seeded_weights,
+        fusion: Pass::Fusion.is_enabled(config),
+        reorder: Pass::MemoryPlanning.is_enabled(config),
+        settings,
+    })
 }
 
 /// `given` in the order of the graph's inputs, all of which it must hold.
-pub fn inputs_in_order(graph: &Graph, given: &[(String, Tensor)]) -> Result<Vec<Tensor>, Error> {
+pub(crate) fn inputs_in_order(
+    graph: &Graph,
+    given: &[(String, Tensor)],
+) -> Result<Vec<Tensor>, Error> {
     let names = || graph.body.inputs.iter().map(|&id| &*graph.value(id).name);
     let find = |name: &str| {
         let found = given.iter().find(|(other, _)| other == name).map(|(_, tensor)| tensor.clone());
@@ -102,8 +110,13 @@ pub fn inputs_in_order(graph: &Graph, given: &[(String, Tensor)]) -> Result<Vec<
     Ok(inputs)
 }
 
+pub(crate) fn named_outputs(graph: &Graph, outputs: Vec<Tensor>) -> Vec<(String, Tensor)> {
+    let names = graph.body.outputs.iter().map(|&id| graph.value(id).name.clone());
+    names.zip(outputs).collect()
+}
+
 /// The graph for the GPU runner, for exactly these inputs and with the model's own weights.
-pub fn optimized_for_inputs(graph: &Graph, inputs: &[Tensor]) -> Result<Graph, Error> {
+pub(crate) fn optimized_for_inputs(graph: &Graph, inputs: &[Tensor]) -> Result<Graph, Error> {
     let names = graph.inputs().map(|input| input.name.clone());
     let shapes = names.zip(inputs.iter().map(|input| input.shape().to_vec())).collect();
     let bindings = Bindings { shapes, ..Bindings::default() };

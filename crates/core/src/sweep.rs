@@ -1,30 +1,29 @@
 //! How the totals change with one dimension.
 
-use tensorscope_report::{Settings, SweepPoint, record};
+use tensorscope_graph::Graph;
+use tensorscope_ops::Bindings;
+use tensorscope_report::{DeviceRates, SweepPoint, record};
 
-use crate::analysis::device_rates;
-use crate::{Error, Measured, Model, cost, sizes};
+use crate::{Error, cost, sizes};
 
-/// Of the graph as given. A value at which the graph's sizes do not fit together has no point.
-pub fn sweep(
-    model: &Model,
-    settings: &Settings,
-    measured: Option<&Measured>,
+/// A value at which the graph's sizes do not fit together has no point.
+pub(crate) fn sweep(
+    graph: &Graph,
+    requested: &Bindings,
+    device: Option<&DeviceRates>,
     dimension: &str,
     values: &[u64],
 ) -> Result<Vec<SweepPoint>, Error> {
-    let device = device_rates(settings, measured)?;
-    let mut settings = settings.clone();
-    let varied = sizes::unpinned(&model.graph, sizes::given(&model.graph, &settings)?);
-    (settings.dims, settings.shapes) = (varied.dims, varied.shapes);
+    let mut varied = sizes::unpinned(graph, sizes::bound(graph, requested)?);
     let mut points = Vec::with_capacity(values.len());
     for &value in values {
-        settings.dims.insert(dimension.to_owned(), value);
-        let sized = match sizes::definite(&model.graph, &settings) {
-            Err(Error::Graph(_)) => continue,
-            sized => sized?,
+        varied.dims.insert(dimension.to_owned(), value);
+        let sized = match sizes::resolve(graph, &varied) {
+            Ok(sized) if sized.unresolved.is_none() => sized,
+            Ok(_) | Err(Error::Graph(_)) => continue,
+            Err(other) => return Err(other),
         };
-        let cost = cost::summarize(&model.graph, &sized.inference, &[], device.as_ref());
+        let cost = cost::summarize(graph, &sized.inference, &[]).on_device(device);
         points.push(record!(SweepPoint {
             value,
             total_flops: cost.total_flops.total_flops,

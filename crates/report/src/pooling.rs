@@ -107,6 +107,11 @@ impl PoolingReport {
     pub fn is_recommended(&self, signature: &str) -> bool {
         self.recommended_shapes.iter().any(|shape| shape == signature)
     }
+
+    /// Writes its `Display` form to standard output.
+    pub fn print(&self) {
+        println!("{self}");
+    }
 }
 
 impl fmt::Display for PoolingReport {

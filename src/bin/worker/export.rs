@@ -3,8 +3,6 @@
 use std::io::Write;
 
 use tensorscope_core as core;
-use tensorscope_formats::onnx;
-use tensorscope_ops::Weights;
 use tensorscope_web::blob::BlobWriter;
 use tensorscope_web::protocol::{Export, NamedFile};
 
@@ -13,14 +11,14 @@ use crate::engine::Engine;
 use crate::outbox::Outbox;
 
 pub fn files(engine: &Engine, what: Export, outbox: Outbox) -> Result<Vec<NamedFile>, Fault> {
-    let stem = file_stem(&engine.model.name);
+    let stem = file_stem(&engine.pipeline.model().name);
     let report = || engine.report_under(&engine.settings, outbox);
     let text = |ending: &str, text: String| {
         written(format!("{stem}.{ending}"), |file| Ok(file.write_all(text.as_bytes())?))
     };
     let file = match what {
         Export::Json => {
-            let saved = core::saved_report(&engine.model, report()?)?;
+            let saved = core::saved_report(engine.pipeline.model(), report()?)?;
             written(format!("{stem}.report.json"), |file| Ok(serde_json::to_writer(file, &saved)?))
         }
         Export::Markdown => text("md", tensorscope_view::markdown(&report()?)),
@@ -35,18 +33,12 @@ pub fn files(engine: &Engine, what: Export, outbox: Outbox) -> Result<Vec<NamedF
 
 fn optimized_model(engine: &Engine, stem: &str, outbox: Outbox) -> Result<Vec<NamedFile>, Fault> {
     outbox.progress("Optimizing", None);
-    let graph = core::optimized_for_export(&engine.model, &engine.settings)?.graph;
+    let export = engine.pipeline.export(&engine.settings)?;
     outbox.progress("Writing the weights", None);
-    let data_name = format!("{stem}.optimized.onnx.data");
-    let export = onnx::Export::new(&graph, &data_name, onnx::MAX_MODEL_BYTES)?;
-    let mut weights = Weights::default();
-    let mut files = vec![written(format!("{stem}.optimized.onnx"), |file| {
-        Ok(export.write_model(|constant| weights.get(constant), file)?)
-    })?];
-    if export.data_bytes() > 0 {
-        files.push(written(data_name, |file| {
-            Ok(export.write_data(|constant| weights.get(constant), file)?)
-        })?);
+    let create = |_: &str| Ok::<_, Fault>(BlobWriter::default());
+    let mut files = Vec::new();
+    for written in export.write(&format!("{stem}.optimized.onnx"), create)? {
+        files.push(NamedFile { file: written.writer.finish(&written.name)?, path: written.name });
     }
     Ok(files)
 }

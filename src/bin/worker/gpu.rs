@@ -30,13 +30,8 @@ pub async fn measure(
         tensorscope_gpu::profile(&gpu, &run.graph, &run.inputs, &options, &mut tunings, watch);
     let profile = profile.await?;
     if !(stop.get() && profile.kernels.is_empty()) {
-        let mut settings = engine.settings.clone();
-        // The user's arrays decide the sizes, and the static reports must describe the same run.
-        if !request.inputs.is_empty() {
-            settings.dims.extend(run.dims.iter().cloned());
-        }
         engine.measured = Some(run.measured(profile.measurement, profile.kernels));
-        engine.analyze(settings, outbox)?;
+        engine.analyze(run.settings, outbox)?;
     }
     Ok(Answer::Tuning(serde_json::to_string(&tunings)?))
 }
@@ -63,8 +58,8 @@ async fn prepare(
 ) -> Result<(Gpu, Runnable, Tunings), Fault> {
     outbox.progress("Preparing weights and inputs", None);
     let gpu = Gpu::request(&GpuOptions::default()).await?;
-    let arrays = files::arrays(&request.inputs, &engine.model.graph)?;
-    let run = tensorscope_core::runnable(&engine.model, &engine.settings, &arrays)?;
+    let arrays = files::arrays(&request.inputs, &engine.pipeline.model().graph)?;
+    let run = engine.pipeline.runnable(&engine.settings, &arrays)?;
     let tunings = request.tuning.as_deref().and_then(|text| serde_json::from_str(text).ok());
     Ok((gpu, run, tunings.unwrap_or_default()))
 }

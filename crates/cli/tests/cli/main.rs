@@ -2,6 +2,9 @@
 
 mod analyze;
 mod compatibility;
+#[path = "released/interface.rs"]
+mod interface;
+mod library;
 mod write;
 
 use std::path::PathBuf;

@@ -4,29 +4,26 @@ mod formulas;
 mod groups;
 mod liveness;
 mod schedule;
+mod time;
 
 use tensorscope_graph::{Constant, Dim, Graph, Node, Op};
 use tensorscope_ops::{Inference, NodeCost, Typing};
 use tensorscope_report::{
-    DeviceRates, FlopEstimate, GraphCostSummary, MemoryCostEstimate, NodeCostEstimate, record,
+    FlopEstimate, GraphCostSummary, MemoryCostEstimate, NodeCostEstimate, record,
 };
 
 pub(crate) use formulas::formulas;
+pub(crate) use time::{Costs, device_rates};
 
 use crate::outline::extents;
 
 /// `scopes` gives each node's name scope, in the order of [`Graph::all_nodes`].
-pub(crate) fn summarize(
-    graph: &Graph,
-    inference: &Inference,
-    scopes: &[&str],
-    device: Option<&DeviceRates>,
-) -> GraphCostSummary {
+pub(crate) fn summarize(graph: &Graph, inference: &Inference, scopes: &[&str]) -> Costs {
     let mut weights = Weights::of(graph);
     let rows = graph.all_nodes().zip(&inference.nodes).zip(0..);
     let mut node_costs: Vec<NodeCostEstimate> = rows
         .map(|((node, cost), node_id)| {
-            let mut row = node_row(node, cost, &inference.typing, device);
+            let mut row = node_row(node, cost, &inference.typing);
             (row.node_id, row.parameters) = (node_id, weights.first_read_by(node));
             row
         })
@@ -40,7 +37,7 @@ pub(crate) fn summarize(
     let total = |figure: fn(&NodeCostEstimate) -> u64| {
         node_costs.iter().map(figure).fold(0, u64::saturating_add)
     };
-    record!(GraphCostSummary {
+    let summary = record!(GraphCostSummary {
         num_nodes: node_costs.len() as u64,
         total_flops,
         total_memory: node_costs.iter().map(|row| row.memory).sum(),
@@ -52,8 +49,6 @@ pub(crate) fn summarize(
             .filter(|row| row.is_bottleneck)
             .map(|row| row.node_id)
             .collect(),
-        estimated_time_ns: device.map(|_| total(|row| row.estimated_time_ns.unwrap_or(0))),
-        device: device.map(|device| device.title.clone()),
         partial: node_costs.iter().any(|row| row.partial) || total_flops.total_flops == u64::MAX,
         parameters: total(|row| row.parameters),
         parameter_bytes: weights.bytes_read,
@@ -62,19 +57,24 @@ pub(crate) fn summarize(
         by_scope: groups::by_scope(&node_costs, scopes),
         schedule: schedule::schedule(graph, &node_costs),
         node_costs,
-    })
+    });
+    let rows = graph.all_nodes().zip(&inference.nodes);
+    let launches = rows.map(|(node, cost)| launches(node, cost, &inference.typing)).collect();
+    Costs { summary, launches }
+}
+
+/// Views move nothing, and shape arithmetic is done on the host, so neither needs a kernel.
+fn launches(node: &Node, cost: &NodeCost, typing: &Typing) -> Option<u64> {
+    let moves_data = cost.traffic_bytes.size()? > 0;
+    let is_known = node.given_outputs().all(|id| typing.known(id).is_some());
+    cost.runs.size().filter(|_| moves_data && !is_known)
 }
 
 fn intensity(flops: u64, bytes: u64) -> Option<f64> {
     (bytes > 0).then(|| flops as f64 / bytes as f64)
 }
 
-fn node_row(
-    node: &Node,
-    cost: &NodeCost,
-    typing: &Typing,
-    device: Option<&DeviceRates>,
-) -> NodeCostEstimate {
+fn node_row(node: &Node, cost: &NodeCost, typing: &Typing) -> NodeCostEstimate {
     let mut partial = cost.incomplete;
     let mut figure = |dim: &Dim| {
         partial |= dim.size().is_none();
@@ -90,17 +90,8 @@ fn node_row(
         figure(&cost.output_bytes),
         figure(&cost.workspace_bytes),
     );
-    let (traffic_bytes, runs) = (figure(&cost.traffic_bytes), figure(&cost.runs));
-
-    // Views move nothing, and shape arithmetic is done on the host.
-    let launches = traffic_bytes > 0 && node.given_outputs().any(|id| typing.known(id).is_none());
-    let time = |device: &DeviceRates| match launches {
-        true => {
-            (device.roofline_ns(flops.total_flops, traffic_bytes) + device.launch_ns * runs as f64)
-                as u64
-        }
-        false => 0,
-    };
+    let traffic_bytes = figure(&cost.traffic_bytes);
+    partial |= cost.runs.size().is_none();
     record!(NodeCostEstimate {
         op_name: node.op_name().to_owned(),
         output_shape: node.given_outputs().next().and_then(|id| extents(typing, id)),
@@ -109,7 +100,6 @@ fn node_row(
         traffic_bytes,
         partial,
         arithmetic_intensity: intensity(flops.total_flops, traffic_bytes).filter(|_| !partial),
-        estimated_time_ns: device.filter(|_| !partial).map(time),
     })
 }
 

@@ -1,4 +1,3 @@
-use tensorscope_core::{Model, sweep};
 use tensorscope_graph::{Attrs, DType, GraphBuilder, Op};
 use tensorscope_report::{FlopEstimate, MemoryCostEstimate, Settings};
 
@@ -100,8 +99,8 @@ fn weights_count_though_their_readers_depend_on_data() {
 
 #[test]
 fn a_sweep_follows_the_dimension() {
-    let model = Model::from_graph("test", mlp(4));
-    let points = sweep(&model, &Settings::default(), None, "batch", &[1, 10]).unwrap();
+    let points =
+        crate::pipeline_of(&mlp(4)).sweep(&Settings::default(), None, "batch", &[1, 10]).unwrap();
     assert_eq!(points.iter().map(|point| point.total_flops).collect::<Vec<_>>(), [400, 4000]);
 }
 

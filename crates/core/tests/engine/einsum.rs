@@ -1,9 +1,8 @@
-use tensorscope_core::{Model, optimized_for_export};
 use tensorscope_graph::{Attrs, DType, Graph, GraphBuilder, Op, ValueId};
 use tensorscope_ops::{Bindings, run_on_cpu, seeded_inputs};
 use tensorscope_report::Settings;
 
-use crate::analyze;
+use crate::{analyze, pipeline_of};
 
 fn einsum(g: &mut GraphBuilder, equation: &str, operands: &[ValueId]) -> ValueId {
     g.op_with(Op::Einsum, operands, Attrs::default().with("equation", equation))
@@ -11,10 +10,10 @@ fn einsum(g: &mut GraphBuilder, equation: &str, operands: &[ValueId]) -> ValueId
 
 /// The equations of the optimized graph, which must compute the same as the original.
 fn optimized_equations(graph: &Graph) -> Vec<String> {
-    let model = Model::from_graph("test", graph.clone());
-    let optimized = optimized_for_export(&model, &Settings::default()).unwrap().graph;
+    let export = pipeline_of(graph).export(&Settings::default()).unwrap();
+    let optimized = export.graph();
     let inputs = seeded_inputs(graph, &Bindings::default()).unwrap();
-    let [before, after] = [graph, &optimized].map(|graph| run_on_cpu(graph, &inputs).unwrap());
+    let [before, after] = [graph, optimized].map(|graph| run_on_cpu(graph, &inputs).unwrap());
     for (a, b) in before.iter().zip(&after) {
         assert_eq!(a.shape(), b.shape());
         assert!(a.to_f64s().iter().zip(b.to_f64s()).all(|(a, b)| (a - b).abs() < 1e-9));

@@ -4,10 +4,11 @@ mod backends;
 mod compare;
 mod cost;
 mod einsum;
+mod pipeline;
 mod share;
 mod sizes;
 
-use tensorscope_core::{Error, Model};
+use tensorscope_core::{Error, Model, Pipeline};
 use tensorscope_graph::{DType, Graph, GraphBuilder, Op};
 use tensorscope_report::{Report, Settings};
 
@@ -17,13 +18,12 @@ fn at(dims: &[(&str, u64)]) -> Settings {
     settings
 }
 
+fn pipeline_of(graph: &Graph) -> Pipeline {
+    Pipeline::new(Model::from_graph("test", graph.clone()))
+}
+
 fn analyze(graph: &Graph, settings: &Settings) -> Result<Report, Error> {
-    tensorscope_core::analyze(
-        &Model::from_graph("test", graph.clone()),
-        settings,
-        None,
-        &mut |_, _| (),
-    )
+    pipeline_of(graph).report(settings, None, &mut |_, _| ())
 }
 
 /// `relu(x @ w) @ v`, from 8 features through 16 to `outputs`, in two name scopes.

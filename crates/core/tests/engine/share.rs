@@ -1,15 +1,15 @@
 use std::sync::Arc;
 
-use tensorscope_core::{Measured, Model, analyze, link_fragment, saved_report};
+use tensorscope_core::{Measured, Model, Pipeline, link_fragment, saved_report};
 use tensorscope_formats::NoFiles;
 use tensorscope_report::{KernelOccupancyStats, PoolingPolicy, Report, record};
 
 use crate::{at, mlp};
 
 fn report_of(model: &Model) -> Report {
-    let mut report =
-        analyze(model, &model.stored.settings, model.stored.measured.as_ref(), &mut |_, _| ())
-            .unwrap();
+    let mut report = Pipeline::new(model.clone())
+        .report(&model.stored.settings, model.stored.measured.as_ref(), &mut |_, _| ())
+        .unwrap();
     report.compilation.compilation_time_ms = 0.0;
     report
 }

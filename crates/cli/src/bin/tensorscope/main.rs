@@ -6,7 +6,6 @@ mod failure;
 mod gates;
 mod input;
 mod options;
-mod pending_file;
 mod progress;
 mod render;
 mod stdout;

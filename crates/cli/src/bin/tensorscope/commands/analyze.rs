@@ -1,6 +1,6 @@
 //! `tensorscope analyze`.
 
-use tensorscope_core::{Measured, Model};
+use tensorscope_core::{Measured, Model, Pipeline};
 use tensorscope_report::{Report, Settings};
 use tensorscope_view::tables;
 
@@ -10,9 +10,10 @@ use crate::progress::Progress;
 use crate::{input, render, stdout};
 
 pub fn analyze(args: &Analyze) -> Result<(), Failure> {
-    let (model, _) = input::open(&args.file)?;
-    let settings = settings(args, &model)?;
-    present(args, &model, report_of(&model, &settings, model.stored.measured.as_ref())?)
+    let pipeline = input::open(&args.file)?;
+    let model = pipeline.model();
+    let settings = settings(args, model)?;
+    present(args, model, report_of(&pipeline, &settings, model.stored.measured.as_ref())?)
 }
 
 pub fn settings(args: &Analyze, model: &Model) -> Result<Settings, Failure> {
@@ -22,14 +23,12 @@ pub fn settings(args: &Analyze, model: &Model) -> Result<Settings, Failure> {
 }
 
 pub fn report_of(
-    model: &Model,
+    pipeline: &Pipeline,
     settings: &Settings,
     measured: Option<&Measured>,
 ) -> Result<Report, Failure> {
     let progress = Progress::start("Analysing");
-    Ok(tensorscope_core::analyze(model, settings, measured, &mut |stage, share| {
-        progress.show(stage, share)
-    })?)
+    Ok(pipeline.report(settings, measured, &mut |stage, share| progress.show(stage, share))?)
 }
 
 /// Prints the report in the form that was asked for, and then gives the gates' verdict.

@@ -1,6 +1,6 @@
 //! `tensorscope diff`.
 
-use tensorscope_core::Model;
+use tensorscope_core::{Model, Pipeline};
 use tensorscope_report::Report;
 
 use super::analyze::report_of;
@@ -9,9 +9,11 @@ use crate::failure::Failure;
 use crate::{input, render, stdout};
 
 pub fn diff(args: &Diff) -> Result<(), Failure> {
-    let ((before, _), (after, _)) = (input::open(&args.before)?, input::open(&args.after)?);
-    let comparison =
-        tensorscope_core::compare(&report(args, &before, &after)?, &report(args, &after, &before)?);
+    let before = input::open(&args.before)?;
+    let after = input::open(&args.after)?;
+    let report_before = report(args, &before, after.model())?;
+    let report_after = report(args, &after, before.model())?;
+    let comparison = tensorscope_core::compare(&report_before, &report_after);
     if args.json {
         stdout::print_json(&comparison)
     } else if args.markdown {
@@ -23,12 +25,13 @@ pub fn diff(args: &Diff) -> Result<(), Failure> {
     }
 }
 
-/// A dimension that only `other` has is not held against `model`: its export may have fixed it.
-fn report(args: &Diff, model: &Model, other: &Model) -> Result<Report, Failure> {
+/// A dimension that only `other` has is not held against this model: its export may have fixed it.
+fn report(args: &Diff, pipeline: &Pipeline, other: &Model) -> Result<Report, Failure> {
+    let model = pipeline.model();
     let has = |model: &Model, name: &str| {
         tensorscope_ops::input_symbols(&model.graph).iter().any(|symbol| symbol.name == name)
     };
     let mut settings = args.options.over(&model.stored.settings)?;
     settings.dims.retain(|name, _| has(model, name) || !has(other, name));
-    report_of(model, &settings, model.stored.measured.as_ref())
+    report_of(pipeline, &settings, model.stored.measured.as_ref())
 }

@@ -31,10 +31,11 @@ pub fn execute(command: Command) -> Result<(), Failure> {
 }
 
 fn link(args: &Link) -> Result<(), Failure> {
-    let (model, _) = input::open(&args.file)?;
+    let pipeline = input::open(&args.file)?;
+    let model = pipeline.model();
     let settings = args.options.over(&model.stored.settings)?;
     // A link that would open to an error is not worth printing.
-    analyze::report_of(&model, &settings, model.stored.measured.as_ref())?;
-    let link = tensorscope_core::link_url(&args.base, &model, &settings)?;
+    analyze::report_of(&pipeline, &settings, model.stored.measured.as_ref())?;
+    let link = tensorscope_core::link_url(&args.base, model, &settings)?;
     stdout::print(|out| writeln!(out, "{link}"))
 }

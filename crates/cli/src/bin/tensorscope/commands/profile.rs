@@ -6,42 +6,40 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pollster::block_on;
-use tensorscope_core::{Measured, Runnable};
+use tensorscope_core::{Error, Measured, PendingFile, Runnable};
 use tensorscope_gpu::{Gpu, GpuError, GpuOptions, ProfileOptions, RunOptions, Tunings};
 use tensorscope_report::{CpuCheck, record};
 
 use super::analyze;
 use crate::args::Profile;
 use crate::failure::Failure;
-use crate::pending_file::PendingFile;
 use crate::progress::Progress;
 use crate::{input, stdout};
 
 pub fn profile(args: &Profile) -> Result<(), Failure> {
-    let (model, mut protected) = input::open(&args.analyze.file)?;
+    let pipeline = input::open(&args.analyze.file)?;
+    let model = pipeline.model();
+    let mut protected = model.files.clone();
     protected.extend(args.inputs.clone());
-    let mut settings = analyze::settings(&args.analyze, &model)?;
+    let settings = analyze::settings(&args.analyze, model)?;
     let given = args.inputs.as_deref().map(|path| input::read_arrays(path, &model.graph));
     let given = given.transpose()?.unwrap_or_default();
-    settings
-        .shapes
-        .extend(given.iter().map(|(name, array)| (name.clone(), array.shape().to_vec())));
     let mut tunings = args.tuning.as_deref().map(read_tunings).transpose()?.unwrap_or_default();
     let create = |path: &Option<PathBuf>| {
         path.as_deref().map(|path| PendingFile::create(path, &protected)).transpose()
     };
     let (tuning_file, trace_file) = (create(&args.tuning)?, create(&args.trace)?);
 
-    let runnable = tensorscope_core::runnable(&model, &settings, &given)?;
+    let runnable = pipeline.runnable(&settings, &given)?;
     let measured = measure(args, &runnable, &mut tunings)?;
     if let Some(file) = tuning_file {
         file.finish_with(&serde_json::json!(tunings).to_string())?;
     }
-    let report = analyze::report_of(&model, &settings, Some(&measured))?;
+    let report = analyze::report_of(&pipeline, &runnable.settings, Some(&measured))?;
     if let Some(file) = trace_file {
         file.finish_with(&tensorscope_view::perfetto_trace(&report).unwrap_or_default())?;
     }
-    analyze::present(&args.analyze, &model, report)?;
+    analyze::present(&args.analyze, model, report)?;
     match measured.measurement.cpu_check {
         Some(check) if check.first_difference.is_some() || check.stopped.is_some() => {
             Err(Failure::Gates(vec![check.to_string()]))
@@ -101,7 +99,7 @@ fn read_tunings(path: &Path) -> Result<Tunings, Failure> {
     match std::fs::read(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Tunings::default()),
         read => {
-            let bytes = read.map_err(Failure::at(path))?;
+            let bytes = read.map_err(Error::in_file(path))?;
             // Any other JSON object would read as empty, and then be overwritten.
             let tunings = serde_json::from_slice::<serde_json::Value>(&bytes)
                 .ok()

@@ -1,31 +1,31 @@
 //! `tensorscope run`.
 
+use tensorscope_core::PendingFile;
 use tensorscope_formats::npy;
+use tensorscope_graph::{Graph, Tensor};
 
 use crate::args::{Device, Run};
 use crate::failure::Failure;
 use crate::input;
-use crate::pending_file::PendingFile;
 use crate::progress::Progress;
 
 pub fn run(args: &Run) -> Result<(), Failure> {
-    let (model, mut protected) = input::open(&args.file)?;
+    let pipeline = input::open(&args.file)?;
+    let inputs = input::read_arrays(&args.inputs, &pipeline.model().graph)?;
+    let mut protected = pipeline.model().files.clone();
     protected.push(args.inputs.clone());
-    let graph = &*model.graph;
-    let inputs =
-        tensorscope_core::inputs_in_order(graph, &input::read_arrays(&args.inputs, graph)?)?;
     let mut file = PendingFile::create(&args.outputs, &protected)?;
     let _progress = Progress::start("Running");
     let outputs = match args.device {
-        Device::Cpu => tensorscope_ops::run_on_cpu(graph, &inputs)?,
-        Device::Gpu => {
-            let optimized = tensorscope_core::optimized_for_inputs(graph, &inputs)?;
-            let gpu = super::profile::request_gpu()?;
-            pollster::block_on(tensorscope_gpu::run(&gpu, &optimized, &inputs))?
-        }
+        Device::Cpu => pipeline.run_on_cpu(&inputs)?,
+        Device::Gpu => pipeline.run_on_kernels(&inputs, run_on_gpu)?,
     };
-    let names = graph.body.outputs.iter().map(|&id| graph.value(id).name.clone());
-    let written = npy::write_npz(&names.zip(outputs).collect::<Vec<_>>(), &mut file.writer);
+    let written = npy::write_npz(&outputs, &mut file);
     written.map_err(|cause| Failure::Arrays { path: args.outputs.clone(), cause })?;
-    file.finish()
+    Ok(file.finish()?)
+}
+
+fn run_on_gpu(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, Failure> {
+    let gpu = super::profile::request_gpu()?;
+    Ok(pollster::block_on(tensorscope_gpu::run(&gpu, graph, inputs))?)
 }

@@ -1,0 +1,144 @@
+//! An opened model, and all that can be asked of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tensorscope_core::{self as engine, Pipeline};
+use tensorscope_formats::NoFiles;
+use tensorscope_gpu::{Gpu, GpuOptions};
+use tensorscope_graph::{Graph, Tensor};
+use tensorscope_report::{GraphCostSummary, Report, Settings, Verification};
+
+use crate::error::{Cause, Error};
+use crate::{Array, Optimized};
+
+/// Where [`Model::run`] runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The graph as given, on the CPU.
+    Cpu,
+    /// The optimized graph, on Tensorscope's WebGPU kernels.
+    Gpu,
+}
+
+/// An opened graph. Weights stay in their files, and analysis never reads them.
+///
+/// It keeps its latest results, so a call repeats only the work that its settings change. Clones
+/// share those results.
+#[derive(Clone, Debug)]
+pub struct Model(Arc<Pipeline>);
+
+impl Model {
+    fn new(opened: Result<engine::Model, engine::Error>) -> Result<Model, Error> {
+        let model = opened.map_err(Error::engine)?;
+        Ok(Model(Arc::new(Pipeline::new(model))))
+    }
+
+    /// Opens a graph file or a saved report. The format is told from the contents.
+    pub fn load(path: impl AsRef<Path>) -> Result<Model, Error> {
+        Model::new(engine::Model::load(path.as_ref()))
+    }
+
+    /// Opens a file that is already in memory. External weights count as absent.
+    pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Model, Error> {
+        Model::new(engine::Model::open(name, Arc::new(bytes.into()), &NoFiles))
+    }
+
+    /// Opens a report link.
+    ///
+    /// ```
+    /// # use tensorscope::{Model, Settings};
+    /// # let file = r#"{"equation": "ab,bc->ac", "shapes": [[2, 3], [3, 5]]}"#;
+    /// # let model = Model::from_bytes("product.json", file.as_bytes())?;
+    /// let link = model.link("https://example.com/tensorscope/", &Settings::default())?;
+    /// let reopened = Model::from_link(&link)?;
+    /// assert_eq!(reopened.cost(reopened.settings())?.total_flops.multiply_adds, 30);
+    /// # Ok::<(), tensorscope::Error>(())
+    /// ```
+    pub fn from_link(link: &str) -> Result<Model, Error> {
+        Model::new(engine::Model::from_link(link))
+    }
+
+    /// The settings that a link or a saved report was made under; otherwise the defaults.
+    pub fn settings(&self) -> &Settings {
+        &self.0.model().stored.settings
+    }
+
+    /// Computes every report. Its JSON, through `serde`, is a saved report.
+    pub fn analyze(&self, settings: &Settings) -> Result<Report, Error> {
+        let model = self.0.model();
+        let report = self.0.report(settings, model.stored.measured.as_ref(), &mut |_, _| ());
+        report.and_then(|report| engine::saved_report(model, report)).map_err(Error::engine)
+    }
+
+    /// Only [`Report::cost`], less its formulas, which is several times quicker.
+    pub fn cost(&self, settings: &Settings) -> Result<GraphCostSummary, Error> {
+        self.0.cost(settings).map_err(Error::engine)
+    }
+
+    /// A link to this report on the Tensorscope page at `base`.
+    pub fn link(&self, base: &str, settings: &Settings) -> Result<String, Error> {
+        engine::link_url(base, self.0.model(), settings).map_err(Error::engine)
+    }
+
+    /// The graph that [`Report::optimized_graph`] describes. Dimensions that `settings` bind become
+    /// fixed in it, and the others stay symbolic.
+    ///
+    /// ```
+    /// # use tensorscope::{Model, Settings};
+    /// # let file = r#"{"equation": "ab,bc,cd->ad", "shapes": [[10, 30], [30, 5], [5, 60]]}"#;
+    /// # let model = Model::from_bytes("chain.json", file.as_bytes())?;
+    /// let settings = Settings::default();
+    /// assert!(model.verify(&settings)?.matches);
+    /// let bytes = model.optimize(&settings)?.to_bytes()?;
+    /// let better = Model::from_bytes("chain.onnx", bytes)?;
+    /// assert_eq!(better.cost(&settings)?.total_flops.multiply_adds, 4500);
+    /// # Ok::<(), tensorscope::Error>(())
+    /// ```
+    pub fn optimize(&self, settings: &Settings) -> Result<Optimized, Error> {
+        self.0.export(settings).map(Optimized).map_err(Error::engine)
+    }
+
+    /// Writes what [`Model::optimize`] gives as an ONNX file, and returns the files made: past 2 GB
+    /// the weights go to a second, with `.data` added to its name.
+    ///
+    /// Nothing appears unless all of it has been written, and the model's own files are never
+    /// replaced.
+    pub fn export(
+        &self,
+        path: impl AsRef<Path>,
+        settings: &Settings,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let export = self.0.export(settings).map_err(Error::engine)?;
+        export.save(path.as_ref(), &self.0.model().files).map_err(Error::engine)
+    }
+
+    /// Runs the model and what [`Model::optimize`] gives on the CPU, on the same seeded inputs, and
+    /// compares their outputs. Absent weights are seeded too.
+    pub fn verify(&self, settings: &Settings) -> Result<Verification, Error> {
+        self.0.verify(settings).map_err(Error::engine)
+    }
+
+    /// Runs the model on an array for each input, by name, and gives each output with its name.
+    pub fn run(
+        &self,
+        inputs: &[(impl AsRef<str>, Array)],
+        device: Device,
+    ) -> Result<Vec<(String, Array)>, Error> {
+        let inputs: Vec<(String, Tensor)> = inputs
+            .iter()
+            .map(|(name, array)| (name.as_ref().to_owned(), array.0.clone()))
+            .collect();
+        let outputs = match device {
+            Device::Cpu => self.0.run_on_cpu(&inputs).map_err(Error::engine)?,
+            Device::Gpu => self.0.run_on_kernels(&inputs, run_on_gpu)?,
+        };
+        Ok(outputs.into_iter().map(|(name, tensor)| (name, Array(tensor))).collect())
+    }
+}
+
+fn run_on_gpu(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, Cause> {
+    let gpu = pollster::block_on(Gpu::request(&GpuOptions::default()))?;
+    Ok(pollster::block_on(tensorscope_gpu::run(&gpu, graph, inputs))?)
+}

@@ -1,0 +1,83 @@
+//! What each stage depends on. A stage sees only these, so it cannot go stale on another setting.
+
+use tensorscope_backends::LoadRewrites;
+use tensorscope_ops::Bindings;
+use tensorscope_report::{Adapter, OptimizationConfig, PoolingPolicy, Settings};
+
+use crate::{Measured, sizes};
+
+/// For the stages that follow an optimization.
+#[derive(Clone, PartialEq)]
+pub(super) struct RewriteInputs {
+    /// As the user gave them, without the assumed ones.
+    pub sizes: Bindings,
+    pub config: OptimizationConfig,
+}
+
+impl RewriteInputs {
+    pub fn for_export(settings: &Settings) -> RewriteInputs {
+        RewriteInputs { sizes: sizes::requested(settings), config: settings.optimization.clone() }
+    }
+
+    /// Our kernels take operators of any opset, so the export's does not matter to them.
+    pub fn for_kernels(settings: &Settings) -> RewriteInputs {
+        let mut inputs = RewriteInputs::for_export(settings);
+        inputs.config.opset = None;
+        inputs
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct LaunchInputs {
+    pub sizes: Bindings,
+    pub fusion: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct MemoryInputs {
+    pub plan: RewriteInputs,
+    pub pooling: PoolingPolicy,
+    pub budget_bytes: Option<u64>,
+    pub adapter: Option<Adapter>,
+}
+
+impl MemoryInputs {
+    pub fn new(settings: &Settings, measured: Option<&Measured>) -> MemoryInputs {
+        MemoryInputs {
+            plan: RewriteInputs::for_kernels(settings),
+            pooling: settings.pooling,
+            budget_bytes: settings.memory_budget,
+            adapter: measured.map(|measured| measured.measurement.adapter.clone()),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct OwnInputs {
+    pub plan: RewriteInputs,
+    pub backends: Vec<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct LoadInputs {
+    pub sizes: Bindings,
+    pub rewrites: LoadRewrites,
+}
+
+/// A runtime loads the user's file, so the optimizer's settings do not matter to it.
+#[derive(Clone, PartialEq)]
+pub(super) struct TableInputs {
+    pub sizes: Bindings,
+    pub backends: Vec<String>,
+    pub backend_tables: Vec<String>,
+}
+
+impl TableInputs {
+    pub fn new(settings: &Settings) -> TableInputs {
+        TableInputs {
+            sizes: sizes::requested(settings),
+            backends: settings.backends.clone(),
+            backend_tables: settings.backend_tables.clone(),
+        }
+    }
+}

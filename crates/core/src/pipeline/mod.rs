@@ -1,0 +1,184 @@
+//! One model, and each stage of work on it: computed when asked for, and cached by its inputs.
+//!
+//! ```text
+//! sizes ─┬─ description of the graph as given
+//!        ├─ launches of the graph as given
+//!        ├─ plan ─┬─ memory
+//!        │        └─ our own backends
+//!        ├─ load ─── the tables' backends
+//!        └──────────┐
+//! export ─┬─────────┴─ description of the export
+//!         ├─ Verify
+//!         └─ the written file
+//! ```
+//!
+//! A stage asks only for those to its left. A device's rates are no stage's input: they are
+//! applied as the report is put together.
+
+mod cache;
+mod inputs;
+mod report;
+mod stages;
+
+use std::fmt;
+use std::sync::Arc;
+
+use tensorscope_graph::{Graph, Tensor};
+use tensorscope_ops::{Bindings, Inference};
+use tensorscope_plan::Footprint;
+use tensorscope_report::{GraphCostSummary, Settings, SweepPoint, Verification};
+
+use crate::description::Description;
+use crate::planning::Planned;
+use crate::run::{self, Runnable};
+use crate::sizes::{self, SizedGraph};
+use crate::{Error, Export, Measured, Model, cost, export, outline, sweep};
+use cache::Cache;
+pub use cache::Retention;
+use inputs::{LaunchInputs, LoadInputs, MemoryInputs, OwnInputs, RewriteInputs, TableInputs};
+use stages::{BackendCheck, ExportDescription, LoadedGraph, OwnCheck};
+
+/// A larger model's stages are not retained, which bounds what a pipeline holds between requests.
+const MAX_RETAINED_NODES: usize = 50_000;
+/// One with the user's sizes bound, and one with none.
+const OPEN_INFERENCES: usize = 2;
+/// The built-in tables make two kinds of rewrites at load, and a user's table may add one.
+const LOADED_GRAPHS: usize = 3;
+
+pub struct Pipeline {
+    model: Model,
+    sizes: Cache<Bindings, SizedGraph>,
+    open_inference: Cache<Bindings, Inference>,
+    description: Cache<Bindings, Description>,
+    launches: Cache<LaunchInputs, Option<u64>>,
+    plan: Cache<RewriteInputs, Planned>,
+    memory: Cache<MemoryInputs, Footprint>,
+    own_backends: Cache<OwnInputs, OwnCheck>,
+    load: Cache<LoadInputs, LoadedGraph>,
+    table_backends: Cache<TableInputs, BackendCheck>,
+    export: Cache<RewriteInputs, Export>,
+    export_description: Cache<RewriteInputs, ExportDescription>,
+}
+
+impl Pipeline {
+    /// For a caller that will ask about the model more than once.
+    pub fn new(model: Model) -> Pipeline {
+        let is_large = model.graph.nodes_through_calls().nth(MAX_RETAINED_NODES).is_some();
+        let retention = if is_large { Retention::WhileInUse } else { Retention::Recent };
+        Pipeline::with_retention(model, retention)
+    }
+
+    pub fn with_retention(model: Model, retention: Retention) -> Pipeline {
+        Pipeline {
+            model,
+            sizes: Cache::new(1, retention),
+            open_inference: Cache::new(OPEN_INFERENCES, retention),
+            description: Cache::new(1, retention),
+            launches: Cache::new(1, retention),
+            plan: Cache::new(1, retention),
+            memory: Cache::new(1, retention),
+            own_backends: Cache::new(1, retention),
+            load: Cache::new(LOADED_GRAPHS, retention),
+            table_backends: Cache::new(1, retention),
+            export: Cache::new(1, retention),
+            export_description: Cache::new(1, retention),
+        }
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    fn graph(&self) -> &Graph {
+        &self.model.graph
+    }
+
+    /// Each stage's name, with how often it has been computed.
+    pub fn times_computed(&self) -> Vec<(&'static str, u64)> {
+        vec![
+            ("sizes", self.sizes.times_computed()),
+            ("open inference", self.open_inference.times_computed()),
+            ("description", self.description.times_computed()),
+            ("launches", self.launches.times_computed()),
+            ("plan", self.plan.times_computed()),
+            ("memory", self.memory.times_computed()),
+            ("own backends", self.own_backends.times_computed()),
+            ("load", self.load.times_computed()),
+            ("table backends", self.table_backends.times_computed()),
+            ("export", self.export.times_computed()),
+            ("export description", self.export_description.times_computed()),
+        ]
+    }
+
+    /// Shapes and costs of the graph as given, without the other stages.
+    pub fn cost(&self, settings: &Settings) -> Result<GraphCostSummary, Error> {
+        let graph = self.graph();
+        let device = cost::device_rates(settings, self.model.stored.measured.as_ref())?;
+        let sized = self.sized(&sizes::requested(settings))?;
+        let scopes: Vec<String> =
+            graph.all_nodes().map(|node| outline::scope_of(graph, node)).collect();
+        let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+        Ok(cost::summarize(graph, &sized.inference, &scopes).on_device(device.as_ref()))
+    }
+
+    /// The totals of the graph as given at each of `values`. It leaves the cached stages alone.
+    pub fn sweep(
+        &self,
+        settings: &Settings,
+        measured: Option<&Measured>,
+        dimension: &str,
+        values: &[u64],
+    ) -> Result<Vec<SweepPoint>, Error> {
+        let device = cost::device_rates(settings, measured)?;
+        sweep::sweep(self.graph(), &sizes::requested(settings), device.as_ref(), dimension, values)
+    }
+
+    /// The optimized graph: the one that the report describes and that [`Pipeline::verify`] runs.
+    /// Dimensions that the user has not bound stay symbolic in it.
+    pub fn export(&self, settings: &Settings) -> Result<Arc<Export>, Error> {
+        self.exported(&RewriteInputs::for_export(settings))
+    }
+
+    /// Runs the model and its export on the CPU. Open dimensions take their assumed values.
+    pub fn verify(&self, settings: &Settings) -> Result<Verification, Error> {
+        let sized = self.sized(&sizes::requested(settings))?;
+        sized.require_definite()?;
+        export::verify(self.graph(), &*self.export(settings)?, &sized, &settings.optimization)
+    }
+
+    /// What profiling takes. `given` holds the user's own inputs, and the others are seeded.
+    pub fn runnable(
+        &self,
+        settings: &Settings,
+        given: &[(String, Tensor)],
+    ) -> Result<Runnable, Error> {
+        let settings = sizes::with_sizes_of(self.graph(), settings, given)?;
+        let sized = self.sized(&sizes::requested(&settings))?;
+        sized.require_definite()?;
+        run::runnable(self.graph(), settings, &sized, given)
+    }
+
+    /// Runs the graph as given. `given` must hold every input.
+    pub fn run_on_cpu(&self, given: &[(String, Tensor)]) -> Result<Vec<(String, Tensor)>, Error> {
+        let inputs = run::inputs_in_order(self.graph(), given)?;
+        let outputs = tensorscope_ops::run_on_cpu(self.graph(), &inputs)?;
+        Ok(run::named_outputs(self.graph(), outputs))
+    }
+
+    /// Optimizes the graph for our kernels and for exactly these inputs, and has `runner` run it.
+    pub fn run_on_kernels<E: From<Error>>(
+        &self,
+        given: &[(String, Tensor)],
+        runner: impl FnOnce(&Graph, &[Tensor]) -> Result<Vec<Tensor>, E>,
+    ) -> Result<Vec<(String, Tensor)>, E> {
+        let inputs = run::inputs_in_order(self.graph(), given)?;
+        let optimized = run::optimized_for_inputs(self.graph(), &inputs)?;
+        Ok(run::named_outputs(self.graph(), runner(&optimized, &inputs)?))
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipeline").field("model", &self.model).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,219 @@
+//! The stages. Each names its inputs, and asks for the stages that it builds on.
+
+use std::sync::Arc;
+
+use tensorscope_backends::{Loaded, Selection};
+use tensorscope_graph::Graph;
+use tensorscope_ops::{Bindings, Inference, infer};
+use tensorscope_optimize::{Target, optimize};
+use tensorscope_plan::{Capacity, Footprint};
+use tensorscope_report::{
+    BackendSummary, CompilationStats, Diagnostic, OptimizationConfig, PlannedKernel,
+};
+
+use super::Pipeline;
+use super::inputs::{
+    LaunchInputs, LoadInputs, MemoryInputs, OwnInputs, RewriteInputs, TableInputs,
+};
+use crate::description::Description;
+use crate::planning::{self, Planned};
+use crate::sizes::{self, SizedGraph};
+use crate::{Error, Export, cost, diagnostics, memory};
+
+/// The graph as a runtime has it before it places nodes.
+pub(super) struct LoadedGraph {
+    graph: Graph,
+    /// With only the sizes that were bound as it loaded.
+    bound: Inference,
+    /// With the assumed sizes too; `None` if none is assumed.
+    sized: Option<Inference>,
+    /// Why it had to be loaded as if the assumed sizes were bound.
+    unbound_failure: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct BackendCheck {
+    pub summaries: Vec<BackendSummary>,
+    pub unbound_failure: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct OwnCheck {
+    pub summaries: Vec<BackendSummary>,
+    pub kernels: Vec<PlannedKernel>,
+    pub launches: Option<u64>,
+}
+
+#[derive(Clone)]
+pub(super) struct ExportDescription {
+    pub description: Description,
+    pub stats: CompilationStats,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Pipeline {
+    /// The graph at the user's sizes, with the rest assumed.
+    pub(super) fn sized(&self, sizes: &Bindings) -> Result<Arc<SizedGraph>, Error> {
+        self.sizes.get(sizes, || sizes::resolve(self.graph(), sizes))
+    }
+
+    /// The graph under `bindings`, which may leave dimensions open.
+    fn inferred(&self, sized: &SizedGraph, bindings: &Bindings) -> Result<Arc<Inference>, Error> {
+        if *bindings == sized.bindings {
+            return Ok(sized.inference.clone());
+        }
+        self.open_inference.get(bindings, || Ok(infer(self.graph(), bindings)?))
+    }
+
+    /// The graph with only its switches set; `None` if it has no sizes to leave open, or needs them.
+    pub(super) fn symbolic(&self, sized: &SizedGraph) -> Option<Arc<Inference>> {
+        self.inferred(sized, &sized.switches_only()?).ok()
+    }
+
+    pub(super) fn described(&self, sizes: &Bindings) -> Result<Arc<Description>, Error> {
+        self.description.get(sizes, || {
+            let sized = self.sized(sizes)?;
+            let mut description = Description::new(self.graph(), &sized.inference, None);
+            let summary = &mut description.costs.summary;
+            let symbolic = self.symbolic(&sized);
+            summary.formulas = cost::formulas(symbolic.as_deref(), &sized.dimensions, summary);
+            Ok(description)
+        })
+    }
+
+    pub(super) fn launches_as_given(&self, inputs: &LaunchInputs) -> Result<Option<u64>, Error> {
+        let launches = self.launches.get(inputs, || {
+            let sized = self.sized(&inputs.sizes)?;
+            planning::launches_as_given(self.graph(), &sized.inference.typing, inputs.fusion)
+        });
+        Ok(*launches?)
+    }
+
+    pub(super) fn planned(&self, inputs: &RewriteInputs) -> Result<Arc<Planned>, Error> {
+        self.plan.get(inputs, || {
+            let sized = self.sized(&inputs.sizes)?;
+            Planned::new(self.graph(), &sized.bindings, &inputs.config)
+        })
+    }
+
+    pub(super) fn footprint(&self, inputs: &MemoryInputs) -> Result<Arc<Footprint>, Error> {
+        self.memory.get(inputs, || {
+            let sized = self.sized(&inputs.plan.sizes)?;
+            let planned = self.planned(&inputs.plan)?;
+            let symbolic = self.symbolic(&sized);
+            let conditions = memory::Conditions {
+                config: &inputs.plan.config,
+                pooling: inputs.pooling,
+                capacity: Capacity {
+                    budget_bytes: inputs.budget_bytes,
+                    adapter: inputs.adapter.as_ref(),
+                },
+            };
+            let symbolic = symbolic.as_ref().map(|inference| &inference.typing);
+            Ok(memory::footprint(self.graph(), &planned, &sized.bindings, symbolic, conditions))
+        })
+    }
+
+    /// `selection` is of `inputs.backends`.
+    pub(super) fn own_check(
+        &self,
+        inputs: &OwnInputs,
+        selection: &Selection,
+    ) -> Result<Arc<OwnCheck>, Error> {
+        self.own_backends.get(inputs, || {
+            let planned = self.planned(&inputs.plan)?;
+            Ok(OwnCheck {
+                summaries: selection.check_own(self.graph(), &planned.compiled()),
+                kernels: planned.kernels(),
+                launches: planned.launches(),
+            })
+        })
+    }
+
+    fn loaded(&self, inputs: &LoadInputs) -> Result<Arc<LoadedGraph>, Error> {
+        self.load.get(inputs, || {
+            let sized = self.sized(&inputs.sizes)?;
+            let load = |bound: &Bindings| -> Result<LoadedGraph, Error> {
+                let target = Target::Load(inputs.rewrites.clone());
+                let config = OptimizationConfig::default();
+                let graph = optimize(self.graph(), bound, &config, target)?.graph;
+                let is_open = *bound != sized.bindings;
+                let at_sizes = is_open.then(|| infer(&graph, &sized.bindings)).transpose()?;
+                let bound = infer(&graph, bound)?;
+                Ok(LoadedGraph { graph, bound, sized: at_sizes, unbound_failure: None })
+            };
+            // A branch that the assumed sizes never take need not have valid shapes.
+            load(&sized.bound).or_else(|cause| {
+                let unbound_failure = Some(cause.to_string());
+                Ok(LoadedGraph { unbound_failure, ..load(&sized.bindings)? })
+            })
+        })
+    }
+
+    /// `selection` is of `inputs`.
+    pub(super) fn table_check(
+        &self,
+        inputs: &TableInputs,
+        selection: &Selection,
+    ) -> Result<Arc<BackendCheck>, Error> {
+        self.table_backends.get(inputs, || {
+            let mut check = BackendCheck::default();
+            for rewrites in selection.load_rewrites() {
+                let inputs = LoadInputs { sizes: inputs.sizes.clone(), rewrites };
+                let loaded = self.loaded(&inputs)?;
+                let view = Loaded {
+                    rewrites: &inputs.rewrites,
+                    graph: &loaded.graph,
+                    bound: &loaded.bound.typing,
+                    sized: loaded.sized.as_ref().unwrap_or(&loaded.bound),
+                };
+                check.summaries.extend(selection.check_tables(self.graph(), &view));
+                check.unbound_failure = check.unbound_failure.or(loaded.unbound_failure.clone());
+            }
+            Ok(check)
+        })
+    }
+
+    pub(super) fn exported(&self, inputs: &RewriteInputs) -> Result<Arc<Export>, Error> {
+        self.export.get(inputs, || {
+            let bound = sizes::bound(self.graph(), &inputs.sizes)?;
+            Export::new(self.graph(), &bound, &inputs.config)
+        })
+    }
+
+    /// The export, with its figures counted at the assumed sizes.
+    pub(super) fn described_export(
+        &self,
+        inputs: &RewriteInputs,
+    ) -> Result<Arc<ExportDescription>, Error> {
+        self.export_description.get(inputs, || {
+            let sized = self.sized(&inputs.sizes)?;
+            let given = self.described(&inputs.sizes)?;
+            let describe = |export: Arc<Export>| describe_export(export, &sized, &given);
+            let cause = match self.exported(inputs).and_then(describe) {
+                Ok(described) => return Ok(described),
+                Err(cause) if sized.bound == sized.bindings => return Err(cause),
+                Err(cause) => cause,
+            };
+            // The rest of the report is still worth having, so it shows what binding would give.
+            let export = Export::new(self.graph(), &sized.bindings, &inputs.config)?;
+            let mut described = describe(Arc::new(export))?;
+            described.warnings.push(diagnostics::export_needs_sizes(&cause));
+            Ok(described)
+        })
+    }
+}
+
+fn describe_export(
+    export: Arc<Export>,
+    sized: &SizedGraph,
+    given: &Description,
+) -> Result<ExportDescription, Error> {
+    let graph = export.graph();
+    let is_open = *export.bindings() != sized.bindings;
+    let at_sizes = is_open.then(|| infer(graph, &sized.bindings)).transpose()?;
+    let inference = at_sizes.as_ref().unwrap_or(export.inference());
+    let description = Description::new(graph, inference, Some(given));
+    let warnings = export.warnings().to_vec();
+    Ok(ExportDescription { description, warnings, stats: Export::into_stats(export) })
+}
