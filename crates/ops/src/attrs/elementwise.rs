@@ -15,7 +15,6 @@ pub(crate) const HARD_SIGMOID_BETA: f32 = 0.5;
 views! {
     /// A binary operator before opset 7.
     LegacyBroadcast {
-        /// The axis of the first operand that the second starts at. `None` aligns their ends.
         axis: Option<i64> = optional();
         broadcast: bool = or(false);
     }
@@ -109,6 +108,13 @@ views! {
 choices! {
     ShiftDirection { Left = "LEFT", Right = "RIGHT", }
     GeluApproximation { None = "none", Tanh = "tanh", }
+}
+
+impl LegacyBroadcast<'_> {
+    /// The axis of the first operand that the second starts at. `None` aligns their ends.
+    pub fn first_axis(self) -> Option<i64> {
+        if self.0.opset < 7 && self.broadcast() { self.axis() } else { None }
+    }
 }
 
 impl BitShift<'_> {

@@ -6,6 +6,7 @@
 use tensorscope_graph::{Body, Dim, Graph, Node, SymbolKind, ValueId};
 
 use super::{NodeCost, Typing};
+use crate::attrs;
 use crate::error::{GraphError, OpError, unsupported};
 use crate::loops::LoopForm;
 use crate::lowering::{inserted, normalize_axis};
@@ -18,8 +19,9 @@ const MAX_REFINED_DEPTH: usize = 3;
 
 impl Typing {
     pub(super) fn infer_call(&mut self, graph: &Graph, node: &Node) -> Outcome {
-        let Some(body) = node.attrs.body("body") else {
-            return Ok(Err(OpError::MissingAttribute("body")));
+        let body = match attrs::Subgraph::of(node).body() {
+            Ok(body) => body,
+            Err(cause) => return Ok(Err(cause)),
         };
         self.scope.bind_arguments(graph, node, body);
         let mut rows = vec![NodeCost::default()];
@@ -37,9 +39,8 @@ impl Typing {
         node: &Node,
         rows: &mut Vec<NodeCost>,
     ) -> Outcome {
-        let (Some(otherwise), Some(then)) =
-            (node.attrs.body("else_branch"), node.attrs.body("then_branch"))
-        else {
+        let attrs = attrs::If::of(node);
+        let (Ok(then), Ok(otherwise)) = (attrs.then_branch(), attrs.else_branch()) else {
             return Ok(Err(unsupported("it lacks a branch")));
         };
         let taken = node
@@ -73,7 +74,8 @@ impl Typing {
         node: &Node,
         rows: &mut Vec<NodeCost>,
     ) -> Outcome {
-        let Some(body) = node.attrs.body("body").filter(|_| node.bodies().count() == 1) else {
+        let body = attrs::Subgraph::of(node).body().ok();
+        let Some(body) = body.filter(|_| node.bodies().count() == 1) else {
             return Ok(Err(unsupported("it needs exactly one body")));
         };
         let mut form = match self.scope.lower_with(graph, node, |b| LoopForm::read(b, body)) {

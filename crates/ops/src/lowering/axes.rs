@@ -22,6 +22,15 @@ pub fn normalize_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     Ok(normalized)
 }
 
+/// The same, where an empty list stands for every axis.
+pub(crate) fn axes_or_all(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    if axes.is_empty() { Ok((0..rank).collect()) } else { normalize_axes(axes, rank) }
+}
+
+pub(crate) fn fixed_dims(sizes: &[i64]) -> Vec<Dim> {
+    sizes.iter().map(|&size| size.into()).collect()
+}
+
 /// `shape` with the extent of one axis changed.
 pub(crate) fn replaced(shape: &[Dim], axis: usize, extent: impl Into<Dim>) -> Vec<Dim> {
     let mut shape = shape.to_vec();

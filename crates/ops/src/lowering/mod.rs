@@ -5,7 +5,7 @@ mod axes;
 mod build;
 mod staged;
 
-pub(crate) use axes::{inserted, replaced, share, without};
+pub(crate) use axes::{axes_or_all, fixed_dims, inserted, replaced, share, without};
 pub use axes::{normalize_axes, normalize_axis};
 pub(crate) use build::{loop_axes, widened};
 
@@ -14,6 +14,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tensorscope_graph::{Attrs, Dim, Node, Scalar, SymbolKind};
 
+use crate::attrs::AttrOrInput;
 use crate::error::{OpError, Result, ensure, invalid, unsupported};
 use crate::known::Known;
 use crate::tape::Tape;
@@ -151,6 +152,22 @@ impl<'a> Lowering<'a> {
 
     pub fn int(&mut self, val: &Val) -> Result<i64> {
         only(self.ints(val)?)
+    }
+
+    /// A list that is an operand or an attribute. The operand comes first.
+    pub fn ints_of(&mut self, list: AttrOrInput<&[i64]>) -> Result<Option<Vec<i64>>> {
+        match self.optional(list.position) {
+            Some(operand) => self.ints(&operand).map(Some),
+            None => Ok(list.attribute.map(<[i64]>::to_vec)),
+        }
+    }
+
+    /// The same, for a list whose entries may be symbolic.
+    pub fn dims_of(&mut self, list: AttrOrInput<&[i64]>) -> Result<Option<Vec<Dim>>> {
+        match self.optional(list.position) {
+            Some(operand) => self.dims(&operand).map(Some),
+            None => Ok(list.attribute.map(fixed_dims)),
+        }
     }
 
     /// Requires two sizes to be equal, and gives the better known. `what` is a plural noun.

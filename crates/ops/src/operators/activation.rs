@@ -4,34 +4,30 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use super::elementwise::unary;
 use super::prelude::*;
+use crate::attrs::GeluApproximation;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::Relu, |b| unary(b, |x| x.max(0))),
-    (Op::LeakyRelu, |b| with_alpha(b, 0.01, leaky_relu)),
-    (Op::ThresholdedRelu, |b| with_alpha(b, 1.0, thresholded)),
-    (Op::Elu, |b| with_alpha(b, 1.0, elu)),
-    (Op::Celu, |b| {
-        with_alpha(b, 1.0, |x, alpha| {
-            x.gt(0).select(&x, (&x / alpha).unary(UnaryOp::Expm1) * alpha)
-        })
+    (Op::LeakyRelu, |b| with_alpha(b, attrs::LeakyRelu::of(b.node).alpha(), leaky_relu)),
+    (Op::ThresholdedRelu, |b| {
+        with_alpha(b, attrs::ThresholdedRelu::of(b.node).alpha(), thresholded)
     }),
-    (Op::Swish, |b| with_alpha(b, 1.0, swish)),
+    (Op::Elu, |b| with_alpha(b, attrs::Elu::of(b.node).alpha(), elu)),
+    (Op::Celu, |b| with_alpha(b, attrs::Elu::of(b.node).alpha(), celu)),
+    (Op::Swish, |b| with_alpha(b, attrs::Swish::of(b.node).alpha(), swish)),
     (Op::Softplus, |b| unary(b, softplus)),
     (Op::Softsign, |b| unary(b, softsign)),
     (Op::Mish, |b| unary(b, |x| &x * softplus(x.clone()).tanh())),
     (Op::HardSwish, |b| unary(b, hard_swish)),
     (Op::HardSigmoid, |b| {
-        let beta = b.float_attr("beta", 0.5);
-        with_alpha(b, 0.2, |x, alpha| hard_sigmoid(x, alpha, beta))
+        let attrs = attrs::HardSigmoid::of(b.node);
+        unary(b, |x| hard_sigmoid(x, attrs.alpha(), attrs.beta()))
     }),
     (Op::Selu, |b| {
-        let gamma = b.float_attr("gamma", 1.050_701);
-        with_alpha(b, 1.673_263_2, |x, alpha| elu(x, alpha) * gamma)
+        let attrs = attrs::Selu::of(b.node);
+        unary(b, |x| elu(x, attrs.alpha()) * attrs.gamma())
     }),
-    (Op::Gelu, |b| match b.text_attr("approximate", "none") {
-        "tanh" => unary(b, gelu_tanh),
-        _ => unary(b, gelu),
-    }),
+    (Op::Gelu, |b| unary(b, chosen_gelu(b))),
     (Op::Shrink, shrink),
     (Op::PRelu, prelu),
     (Op::Dropout, dropout),
@@ -47,12 +43,12 @@ const ACTIVATIONS: &[(&str, &[f32], Function)] = &[
     ("Softsign", &[], |x, _, _| softsign(x)),
     ("Softplus", &[], |x, _, _| softplus(x)),
     ("HardSwish", &[], |x, _, _| hard_swish(x)),
-    ("LeakyRelu", &[0.01], |x, alpha, _| leaky_relu(x, alpha)),
-    ("ThresholdedRelu", &[1.0], |x, alpha, _| thresholded(x, alpha)),
-    ("Elu", &[1.0], |x, alpha, _| elu(x, alpha)),
+    ("LeakyRelu", &[attrs::LEAKY_RELU_ALPHA], |x, alpha, _| leaky_relu(x, alpha)),
+    ("ThresholdedRelu", &[attrs::THRESHOLDED_RELU_ALPHA], |x, alpha, _| thresholded(x, alpha)),
+    ("Elu", &[attrs::ELU_ALPHA], |x, alpha, _| elu(x, alpha)),
     ("Affine", &[1.0, 0.0], |x, alpha, beta| x * alpha + beta),
     ("ScaledTanh", &[1.0, 1.0], |x, alpha, beta| (x * beta).tanh() * alpha),
-    ("HardSigmoid", &[0.2, 0.5], hard_sigmoid),
+    ("HardSigmoid", &[attrs::HARD_SIGMOID_ALPHA, attrs::HARD_SIGMOID_BETA], hard_sigmoid),
     ("Clip", &[f32::MIN, f32::MAX], |x, low, high| x.clamp(low, high)),
 ];
 
@@ -79,12 +75,7 @@ impl Activation {
     }
 }
 
-fn with_alpha(
-    b: &mut Lowering,
-    default: f32,
-    body: impl FnOnce(Expr, f32) -> Expr,
-) -> Result<Outputs> {
-    let alpha = b.float_attr("alpha", default);
+fn with_alpha(b: &mut Lowering, alpha: f32, body: fn(Expr, f32) -> Expr) -> Result<Outputs> {
     unary(b, |x| body(x, alpha))
 }
 
@@ -94,6 +85,10 @@ pub(super) fn leaky_relu(x: Expr, alpha: f32) -> Expr {
 
 fn elu(x: Expr, alpha: f32) -> Expr {
     x.lt(0).select(x.unary(UnaryOp::Expm1) * alpha, &x)
+}
+
+fn celu(x: Expr, alpha: f32) -> Expr {
+    x.gt(0).select(&x, (&x / alpha).unary(UnaryOp::Expm1) * alpha)
 }
 
 pub(super) fn swish(x: Expr, alpha: f32) -> Expr {
@@ -130,8 +125,18 @@ pub(super) fn gelu_tanh(x: Expr) -> Expr {
     &x * 0.5 * (inner.tanh() + 1)
 }
 
+/// The form of GELU that the node's `approximate` names.
+pub(super) fn chosen_gelu(b: &Lowering) -> fn(Expr) -> Expr {
+    match attrs::Gelu::of(b.node).approximate() {
+        GeluApproximation::None => gelu,
+        GeluApproximation::Tanh => gelu_tanh,
+    }
+}
+
 fn shrink(b: &mut Lowering) -> Result<Outputs> {
-    let (bias, threshold) = (b.float_attr("bias", 0.0), b.float_attr("lambd", 0.5));
+    let attrs = attrs::Shrink::of(b.node);
+    let bias = attrs.bias();
+    let threshold = attrs.lambd();
     unary(b, |x| x.lt(-threshold).select(&x + bias, x.gt(threshold).select(&x - bias, 0)))
 }
 

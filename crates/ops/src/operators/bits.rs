@@ -6,7 +6,8 @@ pub(super) const DEFINITIONS: Definitions =
     &[(Op::BitCast, bit_cast), (Op::Pack, pack), (Op::Unpack, unpack)];
 
 fn bit_cast(b: &mut Lowering) -> Result<Outputs> {
-    let (x, to) = (b.input(0)?, b.dtype_attr("to")?.ok_or(OpError::MissingAttribute("to"))?);
+    let x = b.input(0)?;
+    let to = attrs::Cast::of(b.node).to()?;
     ensure!(x.dtype.bits() == to.bits(), "{} and {to} differ in width", x.dtype);
     // Between integers of one width, a cast already keeps the bits.
     if !x.dtype.is_float() && to.is_integer() {
@@ -30,12 +31,13 @@ struct Packing {
 impl Packing {
     fn read(b: &Lowering, rank: usize, words: DType) -> Result<Packing> {
         ensure!(matches!(words, DType::U8 | DType::U32), "its words cannot be {words}");
-        let (radix, digits) = match b.attrs.int("bits") {
+        let attrs = attrs::Pack::of(b.node);
+        let (radix, digits) = match attrs.bits() {
             Some(bits @ 1..=8) => (1 << bits, 1),
             Some(bits) => {
                 return Err(invalid(format!("'bits' must be from 1 to 8, but is {bits}")));
             }
-            None => (b.required_int("radix")?, b.positive_attr("group_size", None)?),
+            None => (attrs.radix()?, attrs.group_size()?),
         };
         let groups = u32::try_from(digits).ok().and_then(|digits| radix.checked_pow(digits));
         let groups = groups
@@ -43,7 +45,7 @@ impl Packing {
             .ok_or_else(|| invalid(format!("{digits} digits of radix {radix} cannot be packed")))?;
         let width = i64::from((groups - 1).ilog2()) + 1;
         Ok(Packing {
-            axis: b.axis_attr(-1, rank)?,
+            axis: normalize_axis(attrs.axis(), rank)?,
             radix,
             digits,
             width,
@@ -79,7 +81,8 @@ impl Packing {
 }
 
 fn pack(b: &mut Lowering) -> Result<Outputs> {
-    let (x, dtype) = (b.input(0)?, b.dtype_attr("output_type")?.unwrap_or(DType::U8));
+    let x = b.input(0)?;
+    let dtype = attrs::Pack::of(b.node).output_type()?;
     let packing = Packing::read(b, x.rank(), dtype)?;
     let (axis, count) = (packing.axis, &x.shape[packing.axis]);
     let shape = replaced(&x.shape, axis, count.ceil_div(packing.digits));

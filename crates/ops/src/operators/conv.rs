@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::window::{Slide, Window};
+use crate::attrs::AutoPad;
 
 pub(super) const DEFINITIONS: Definitions =
     &[(Op::Conv, |b| Ok(conv(b)?.into())), (Op::ConvTranspose, conv_transpose)];
@@ -39,7 +40,7 @@ fn require_ranks(x: &Val, weights: &Val) -> Result<()> {
 /// A convolution under the node's attributes, without bias, accumulated in `dtype`.
 pub(super) fn convolve(b: &mut Lowering, dtype: DType, x: &Val, weights: &Val) -> Result<Val> {
     require_ranks(x, weights)?;
-    let groups = b.positive_attr("group", Some(1))?;
+    let groups = attrs::Conv::of(b.node).group()?;
     let (inputs_per_group, outputs_per_group) =
         (&weights.shape[1], share(&weights.shape[0], &groups.into(), "channels")?);
     b.unify(
@@ -72,7 +73,7 @@ pub(super) fn convolve(b: &mut Lowering, dtype: DType, x: &Val, weights: &Val) -
 fn conv_transpose(b: &mut Lowering) -> Result<Outputs> {
     let (x, weights) = (b.input(0)?, b.input(1)?);
     require_ranks(&x, &weights)?;
-    let groups = b.positive_attr("group", Some(1))?;
+    let groups = attrs::Conv::of(b.node).group()?;
     let channels =
         b.unify(&x.shape[1], &weights.shape[0], "the input's channels and the weights' channels")?;
     let (inputs_per_group, outputs_per_group) =
@@ -123,22 +124,20 @@ fn tap_step(slide: &Slide) -> i64 {
 
 fn transposed_window(b: &Lowering, input: &[Dim], kernel: &[Dim]) -> Result<Window> {
     let mut window = Window::from_attrs(b, input, kernel)?;
-    let auto_pad = b.text_attr("auto_pad", "NOTSET");
+    let auto_pad = attrs::Window::of(b.node).auto_pad();
+    let attrs = attrs::ConvTranspose::of(b.node);
     // `output_shape` may or may not list the batch and channel axes.
-    let requested = b
-        .attrs
-        .ints("output_shape")
-        .and_then(|shape| shape.get(shape.len().checked_sub(input.len())?..));
+    let requested =
+        attrs.output_shape().and_then(|shape| shape.get(shape.len().checked_sub(input.len())?..));
     for (axis, slide) in window.0.iter_mut().enumerate() {
-        let extra =
-            b.attrs.ints("output_padding").and_then(|list| list.get(axis)).copied().unwrap_or(0);
+        let extra = attrs.output_padding().get(axis).copied().unwrap_or(0);
         let full = (&slide.input - 1) * slide.stride + slide.span() + extra;
         let target = requested.map(|shape| Dim::from(shape[axis]));
         // Padding only crops, so a kernel shorter than the stride falls short of the same size.
         let same = || full.least(&slide.input * slide.stride);
-        let target = target.or_else(|| auto_pad.starts_with("SAME").then(same));
+        let target = target.or_else(|| auto_pad.is_same().then(same));
         if let Some(target) = &target {
-            slide.share_padding((&full - target).greatest(0), auto_pad != "SAME_UPPER");
+            slide.share_padding((&full - target).greatest(0), auto_pad != AutoPad::SameUpper);
         }
         slide.output = target.unwrap_or_else(|| full - &slide.pad_before - &slide.pad_after);
     }

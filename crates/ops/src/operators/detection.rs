@@ -3,6 +3,7 @@
 use super::indexing::nonzero_positions;
 use super::prelude::*;
 use super::sample::{corners, linear_taps, sum};
+use crate::attrs::{RoiCoordinates, RoiPooling};
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::RoiAlign, roi_align),
@@ -13,11 +14,11 @@ pub(super) const DEFINITIONS: Definitions = &[
 fn roi_align(b: &mut Lowering) -> Result<Outputs> {
     let (x, boxes, images) = (b.input(0)?, b.input(1)?, b.input(2)?);
     let ([_, channels, ..], [count, _]) = (x.dims::<4>("the input")?, boxes.dims("the regions")?);
-    let bins =
-        [b.positive_attr("output_height", Some(1))?, b.positive_attr("output_width", Some(1))?];
-    let default_mode = if b.opset < 16 { "output_half_pixel" } else { "half_pixel" };
-    let is_shifted = b.text_attr("coordinate_transformation_mode", default_mode) == "half_pixel";
-    let (scale, ratio) = (b.float_attr("spatial_scale", 1.0), b.int_attr("sampling_ratio", 0));
+    let attrs = attrs::RoiAlign::of(b.node);
+    let bins = [attrs.output_height()?, attrs.output_width()?];
+    let is_shifted = attrs.coordinate_transformation_mode() == RoiCoordinates::HalfPixel;
+    let scale = attrs.spatial_scale();
+    let ratio = attrs.sampling_ratio();
     // Along one axis: where a region starts, the size of a bin, and the samples in a bin.
     let geometry = |region: &Expr, axis: usize| {
         let edge = |k: i64| {
@@ -41,7 +42,7 @@ fn roi_align(b: &mut Lowering) -> Result<Outputs> {
         let largest = b.apply(DType::I64, &largest, |largest| largest.max(1));
         most[axis] = b.size(&largest)?;
     }
-    let is_max = b.text_attr("mode", "avg") == "max";
+    let is_max = attrs.mode() == RoiPooling::Max;
     let sample = |i: &[Expr], r: &[Expr]| {
         let (mut taken, mut inside, mut share) =
             (Expr::from(true), Expr::from(true), Expr::from(1));
@@ -70,10 +71,11 @@ fn roi_align(b: &mut Lowering) -> Result<Outputs> {
 fn max_roi_pool(b: &mut Lowering) -> Result<Outputs> {
     let (x, boxes) = (b.input(0)?, b.input(1)?);
     let ([_, channels, ..], [count, _]) = (x.dims::<4>("the input")?, boxes.dims("the regions")?);
-    let Some(&[rows @ (1..), columns @ (1..)]) = b.attrs.ints("pooled_shape") else {
+    let attrs = attrs::MaxRoiPool::of(b.node);
+    let Some(&[rows @ (1..), columns @ (1..)]) = attrs.pooled_shape() else {
         return Err(invalid("'pooled_shape' must be two positive sizes"));
     };
-    let scale = b.float_attr("spatial_scale", 1.0);
+    let scale = attrs.spatial_scale();
     let body = |i: &[Expr], r: &[Expr]| {
         let (mut covers, mut is_filled) = (Expr::from(true), Expr::from(true));
         for (axis, bins) in [rows, columns].into_iter().enumerate() {
@@ -133,7 +135,7 @@ fn non_max_suppression(b: &mut Lowering) -> Result<Outputs> {
         ([images, classes, candidates.clone()], limit.greatest(0).least(&candidates));
     let kept = b.map(DType::Bool, &shape, |i| passes(scores.at_with(i, 2, order.at(i))));
     let none_yet = b.fill(DType::I64, &passing.shape, Scalar::Int(-1));
-    let is_centered = b.attrs.flag("center_point_box", false);
+    let is_centered = attrs::NonMaxSuppression::of(b.node).center_point_box();
     let initial = [kept, none_yet];
     let states = b.unroll(&rounds, &initial, |b, [kept, settled], _| {
         let best = b.reduce_axes(ReduceOp::Min, DType::I64, &shape, &[2], |i| {

@@ -7,7 +7,7 @@ pub(super) const DEFINITIONS: Definitions = &[(Op::Einsum, einsum)];
 
 fn einsum(b: &mut Lowering) -> Result<Outputs> {
     let operands = b.inputs()?;
-    let text = b.attrs.text("equation").ok_or(OpError::MissingAttribute("equation"))?;
+    let text = attrs::Einsum::of(b.node).equation()?;
     let equation = Equation::parse(text, &operands.iter().map(Val::rank).collect::<Vec<_>>())?;
     let sizes = equation.sizes(&operands.iter().map(|x| &*x.shape).collect::<Vec<_>>())?;
     let sizes_of =

@@ -1,6 +1,7 @@
 //! Arithmetic, logic and casts, element by element.
 
 use super::prelude::*;
+use crate::attrs::{AttrOrInput, ShiftDirection};
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::Abs, |b| function(b, UnaryOp::Abs)),
@@ -57,7 +58,7 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::Mean, mean),
     (Op::Where, select),
     (Op::Clip, clip),
-    (Op::Cast, |b| cast(b, b.dtype_attr("to")?.ok_or(OpError::MissingAttribute("to"))?)),
+    (Op::Cast, |b| cast(b, attrs::Cast::of(b.node).to()?)),
     (Op::CastLike, |b| cast(b, b.input(1)?.dtype)),
 ];
 
@@ -77,16 +78,17 @@ fn test(b: &mut Lowering, body: impl FnOnce(Expr) -> Expr) -> Result<Outputs> {
 }
 
 fn is_inf(b: &mut Lowering) -> Result<Outputs> {
-    let (negative, positive) =
-        (b.attrs.flag("detect_negative", true), b.attrs.flag("detect_positive", true));
-    test(b, |x| x.unary(UnaryOp::IsInf) & x.lt(0).select(negative, positive))
+    let attrs = attrs::IsInf::of(b.node);
+    test(b, |x| {
+        x.unary(UnaryOp::IsInf) & x.lt(0).select(attrs.detect_negative(), attrs.detect_positive())
+    })
 }
 
 /// The two operands of a binary operator. Before opset 7, `axis` aligned the second.
 fn pair(b: &mut Lowering) -> Result<(Val, Val)> {
     let (x, mut y) = (b.input(0)?, b.input(1)?);
-    if b.opset < 7 && b.attrs.flag("broadcast", false) && b.attrs.int("axis").is_some() {
-        let trailing = x.rank().saturating_sub(b.axis_attr(0, x.rank())? + y.rank());
+    if let Some(axis) = attrs::LegacyBroadcast::of(b.node).first_axis() {
+        let trailing = x.rank().saturating_sub(normalize_axis(axis, x.rank())? + y.rank());
         y = b.reshape(&y, &[&y.shape[..], &vec![Dim::ONE; trailing]].concat());
     }
     Ok((x, y))
@@ -104,16 +106,15 @@ fn compare(b: &mut Lowering, body: fn(Expr, Expr) -> Expr) -> Result<Outputs> {
 }
 
 fn bit_shift(b: &mut Lowering) -> Result<Outputs> {
-    match b.text_attr("direction", "") {
-        "LEFT" => arithmetic(b, BinaryOp::Shl),
-        "RIGHT" => arithmetic(b, BinaryOp::Shr),
-        other => Err(invalid(format!("'direction' must be LEFT or RIGHT, but is '{other}'"))),
+    match attrs::BitShift::of(b.node).direction()? {
+        ShiftDirection::Left => arithmetic(b, BinaryOp::Shl),
+        ShiftDirection::Right => arithmetic(b, BinaryOp::Shr),
     }
 }
 
 fn modulo(b: &mut Lowering) -> Result<Outputs> {
     let (x, y) = pair(b)?;
-    if b.attrs.flag("fmod", false) || x.dtype.is_unsigned_integer() {
+    if attrs::Mod::of(b.node).fmod() || x.dtype.is_unsigned_integer() {
         return arithmetic(b, BinaryOp::Rem);
     }
     let with_divisors_sign = |[x, y]: [Expr; 2]| {
@@ -156,10 +157,13 @@ fn select(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn clip(b: &mut Lowering) -> Result<Outputs> {
-    let bound = |position, name| {
-        b.optional(position).map(|x| x.item()).or(b.attrs.float(name).map(Expr::from))
+    let attrs = attrs::Clip::of(b.node);
+    let bound = |bound: AttrOrInput<f32>| match b.optional(bound.position) {
+        Some(operand) => Some(operand.item()),
+        None => bound.attribute.map(Expr::from),
     };
-    let (low, high) = (bound(1, "min"), bound(2, "max"));
+    let low = bound(attrs.min());
+    let high = bound(attrs.max());
     unary(b, |x| {
         let raised = low.map_or(x.clone(), |low| x.max(low));
         high.map_or(raised.clone(), |high| raised.min(high))
@@ -169,14 +173,14 @@ fn clip(b: &mut Lowering) -> Result<Outputs> {
 fn cast(b: &mut Lowering, to: DType) -> Result<Outputs> {
     let x = b.input(0)?;
     if x.dtype != to {
-        require_nearest_value(b, to)?;
+        require_nearest_value(to, attrs::Cast::of(b.node).saturate())?;
     }
     Ok(b.cast(&x, to).into())
 }
 
 /// A store to an 8-bit float gives the nearest finite value. The node may ask for something else.
-pub(super) fn require_nearest_value(b: &Lowering, to: DType) -> Result<()> {
-    let saturates = b.attrs.flag("saturate", true) || !to.is_float() || to.bits() != 8;
+pub(super) fn require_nearest_value(to: DType, saturate: bool) -> Result<()> {
+    let saturates = saturate || !to.is_float() || to.bits() != 8;
     match (saturates, to) {
         (false, _) => Err(unsupported(format!("{to} without saturation is not supported"))),
         (_, DType::F8E8M0) => Err(unsupported(format!("rounding to {to} is not supported"))),

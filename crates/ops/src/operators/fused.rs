@@ -1,6 +1,6 @@
 //! Operators that stand for a short chain of others.
 
-use super::activation::{Activation, gelu, gelu_tanh, swish};
+use super::activation::{Activation, chosen_gelu, gelu, gelu_tanh, swish};
 use super::conv::conv;
 use super::elementwise::unary;
 use super::matmul::{gemm, matmul};
@@ -14,14 +14,12 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::BiasGelu, |b| biased(b, gelu)),
     (Op::FastGelu, |b| biased(b, gelu_tanh)),
     (Op::QuickGelu, |b| {
-        let alpha = b.float_attr("alpha", 1.702);
+        let alpha = attrs::QuickGelu::of(b.node).alpha();
         unary(b, |x| swish(x, alpha))
     }),
-    (Op::GeGLU, |b| {
-        gated(b, if b.text_attr("approximate", "none") == "tanh" { gelu_tanh } else { gelu })
-    }),
+    (Op::GeGLU, |b| gated(b, chosen_gelu(b))),
     (Op::SwiGLU, |b| {
-        let alpha = b.float_attr("alpha", 1.0);
+        let alpha = attrs::Swish::of(b.node).alpha();
         gated(b, |x| swish(x, alpha))
     }),
     (Op::BiasAdd, |b| {
@@ -32,20 +30,25 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::BiasSoftmax, bias_softmax),
     (Op::FusedConv, fused_conv),
     (Op::FusedGemm, |b| {
-        let given = ["activation_alpha", "activation_beta"].map(|name| b.attrs.float(name));
         let y = gemm(b)?;
-        activated(b, &y, given)
+        let attrs = attrs::FusedActivation::of(b.node);
+        activated(b, &y, [attrs.activation_alpha(), attrs.activation_beta()])
     }),
     (Op::FusedMatMul, fused_matmul),
     (Op::GroupedMatMul, grouped_matmul),
     (Op::SkipLayerNormalization, |b| skip_normalization(b, true)),
     (Op::SkipSimplifiedLayerNormalization, |b| skip_normalization(b, false)),
     (Op::EmbedLayerNormalization, embed_normalization),
-    (Op::GroupNorm, |b| Ok(channels_first(b, &b.input(0)?, true, group_norm)?.into())),
+    (Op::GroupNorm, |b| {
+        let channels_last = attrs::GroupNorm::of(b.node).channels_last();
+        Ok(channels_first(b, &b.input(0)?, channels_last, group_norm)?.into())
+    }),
 ];
 
 fn activated(b: &mut Lowering, y: &Val, parameters: [Option<f32>; 2]) -> Result<Outputs> {
-    let Some(name) = b.attrs.text("activation") else { return Ok(y.clone().into()) };
+    let Some(name) = attrs::FusedActivation::of(b.node).activation() else {
+        return Ok(y.clone().into());
+    };
     let activation = Activation::named(name, |k| parameters[k])?;
     Ok(b.apply(y.dtype, y, |y| activation.apply(y)).into())
 }
@@ -75,9 +78,10 @@ fn bias_split_gelu(b: &mut Lowering) -> Result<Outputs> {
 
 fn bias_softmax(b: &mut Lowering) -> Result<Outputs> {
     let (x, bias) = (b.input(0)?, b.input(1)?);
-    let axis = b.axis_attr(1, x.rank())?;
-    let (width, is_inner) =
-        (Dim::product(&x.shape[axis..]), b.attrs.flag("is_inner_broadcast", false));
+    let attrs = attrs::BiasSoftmax::of(b.node);
+    let axis = normalize_axis(attrs.axis(), x.rank())?;
+    let width = Dim::product(&x.shape[axis..]);
+    let is_inner = attrs.is_inner_broadcast();
     let bias_rows = bias.element_count().floor_div(&width);
     let repeats = Dim::product(&x.shape[..axis]).floor_div(&bias_rows);
     let sum = b.map(x.dtype, &x.shape, |i| {
@@ -93,25 +97,36 @@ fn fused_conv(b: &mut Lowering) -> Result<Outputs> {
     if let Some(addend) = b.optional(3) {
         y = b.zip(y.dtype, [&y, &addend], |[y, addend]| y + addend)?;
     }
-    let given = b.attrs.floats("activation_params").unwrap_or_default();
+    let given = attrs::FusedActivation::of(b.node).activation_params();
     activated(b, &y, [0, 1].map(|k| given.get(k).copied()))
 }
 
+/// An operand of FusedMatMul. `trans_batch` moves its first axis behind the batch axes, and then
+/// `trans` swaps its last two.
+fn transposed_operand(
+    b: &mut Lowering,
+    position: usize,
+    trans_batch: bool,
+    trans: bool,
+) -> Result<Val> {
+    let x = b.input(position)?;
+    let rank = x.rank();
+    let mut order = Vec::from_iter(0..rank);
+    if rank > 2 && trans_batch {
+        order[..rank - 1].rotate_left(1);
+    }
+    if rank > 1 && trans {
+        order.swap(rank - 2, rank - 1);
+    }
+    if order.is_sorted() { Ok(x) } else { b.transpose(&x, &order) }
+}
+
 fn fused_matmul(b: &mut Lowering) -> Result<Outputs> {
-    let mut operand = |position, batch_flag, flag| {
-        let x = b.input(position)?;
-        let (rank, mut order) = (x.rank(), Vec::from_iter(0..x.rank()));
-        if rank > 2 && b.attrs.flag(batch_flag, false) {
-            order[..rank - 1].rotate_left(1);
-        }
-        if rank > 1 && b.attrs.flag(flag, false) {
-            order.swap(rank - 2, rank - 1);
-        }
-        if order.is_sorted() { Ok(x) } else { b.transpose(&x, &order) }
-    };
-    let (left, right) =
-        (operand(0, "transBatchA", "transA")?, operand(1, "transBatchB", "transB")?);
-    let alpha = b.float_attr("alpha", 1.0);
+    let gemm = attrs::Gemm::of(b.node);
+    let fused = attrs::FusedMatMul::of(b.node);
+    let left = transposed_operand(b, 0, fused.trans_batch_a(), gemm.trans_a())?;
+    let right = transposed_operand(b, 1, fused.trans_batch_b(), gemm.trans_b())?;
+    let alpha = gemm.alpha();
     if alpha == 1.0 {
         return Ok(matmul(b, left.dtype, &left, &right)?.into());
     }
@@ -123,7 +138,7 @@ fn grouped_matmul(b: &mut Lowering) -> Result<Outputs> {
     let (x, weights, groups) = (b.input(0)?, b.input(1)?, b.input(2)?);
     let ([rows, depth], [tokens, picks]) =
         (x.dims("the input")?, groups.dims("the group indices")?);
-    let flipped = usize::from(b.attrs.flag("transB", false));
+    let flipped = usize::from(attrs::Gemm::of(b.node).trans_b());
     let sizes = weights.dims::<3>("the weights")?;
     let depth = b.unify(&depth, &sizes[1 + flipped], "the inner sizes of the product")?;
     let shape =
@@ -148,8 +163,9 @@ fn skip_normalization(b: &mut Lowering, center: bool) -> Result<Outputs> {
     let sum = b.map(widened(x.dtype), &x.shape, |i| {
         addends.iter().fold(x.at(i), |sum, addend| sum + addend.at_broadcast(i))
     });
+    let epsilon = attrs::SkipLayerNormalization::of(b.node).epsilon();
     let Standardized { value, mean, inverse_deviation } =
-        standardize(b, &sum, &[x.rank() - 1], b.float_attr("epsilon", 1e-12), center);
+        standardize(b, &sum, &[x.rank() - 1], epsilon, center);
     let y = scale_and_shift(b, x.dtype, &value, &scale, shift.as_ref())?;
     let mean = mean.or_else(|| b.wants(1).then(|| b.zeros(DType::F32, &inverse_deviation.shape)));
     Ok([Some(y), mean, Some(inverse_deviation), b.wants(3).then(|| b.cast(&sum, x.dtype))].into())
@@ -166,7 +182,8 @@ fn embed_normalization(b: &mut Lowering) -> Result<Outputs> {
             .into_iter()
             .fold(sum, |sum, (ids, table)| sum + table.at([&ids.at(&i[..2]), &i[2]]))
     });
-    let standard = standardize(b, &sum, &[2], b.float_attr("epsilon", 1e-12), true).value;
+    let epsilon = attrs::SkipLayerNormalization::of(b.node).epsilon();
+    let standard = standardize(b, &sum, &[2], epsilon, true).value;
     let y = scale_and_shift(b, words.dtype, &standard, &b.input(5)?, b.optional(6).as_ref())?;
     let lengths = match b.optional(7) {
         Some(mask) => b.reduce(ReduceOp::Sum, DType::I32, &[batch], &[length], |i, r| {
@@ -178,12 +195,15 @@ fn embed_normalization(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn group_norm(b: &mut Lowering, x: &Val) -> Result<Val> {
-    let (scale, bias, groups) = (b.input(1)?, b.input(2)?, b.positive_attr("groups", None)?);
+    let scale = b.input(1)?;
+    let bias = b.input(2)?;
+    let attrs = attrs::GroupNorm::of(b.node);
+    let groups = attrs.groups()?;
     b.unify(&scale.element_count(), &x.shape[1], "the scale and the channels")?;
-    let standard = standardize_groups(b, x, groups);
-    let (standard, activates) = (b.reshape(&standard, &x.shape), b.attrs.flag("activation", false));
+    let standard = standardize_groups(b, x, groups, attrs.epsilon());
+    let standard = b.reshape(&standard, &x.shape);
     Ok(b.map(x.dtype, &x.shape, |i| {
         let y = standard.at(i) * scale.at([&i[1]]) + bias.at([&i[1]]);
-        if activates { swish(y, 1.0) } else { y }
+        if attrs.activation() { swish(y, 1.0) } else { y }
     }))
 }

@@ -13,9 +13,7 @@ pub(super) const DEFINITIONS: Definitions = &[
 ];
 
 fn constant(b: &mut Lowering) -> Result<Outputs> {
-    let attrs = b.attrs;
-    let (_, value) = attrs.iter().next().ok_or(OpError::MissingAttribute("value"))?;
-    Ok(match value {
+    Ok(match attrs::Constant::of(b.node).any_value()? {
         Attr::Tensor(constant) => b.constant(constant.clone()),
         Attr::Int(value) => b.constant(Tensor::scalar(DType::I64, Scalar::Int(*value))),
         Attr::Float(value) => {
@@ -32,7 +30,7 @@ fn constant(b: &mut Lowering) -> Result<Outputs> {
 
 fn constant_of_shape(b: &mut Lowering) -> Result<Outputs> {
     let shape = b.sizes(&b.input(0)?)?;
-    let Some(value) = b.attrs.tensor("value") else {
+    let Some(value) = attrs::ConstantOfShape::of(b.node).value() else {
         return Ok(b.zeros(DType::F32, &shape).into());
     };
     Ok(match value.uniform() {
@@ -77,7 +75,8 @@ fn range_length(start: &Known, limit: &Known, step: &Known) -> Option<Dim> {
 
 fn eye_like(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let (shape, diagonal) = (x.dims::<2>("the input")?, b.int_attr("k", 0));
-    let dtype = b.dtype_attr("dtype")?.unwrap_or(x.dtype);
-    Ok(b.map(dtype, &shape, |i| (&i[1] - &i[0]).equals(diagonal)).into())
+    let shape = x.dims::<2>("the input")?;
+    let attrs = attrs::EyeLike::of(b.node);
+    let dtype = attrs.dtype()?.unwrap_or(x.dtype);
+    Ok(b.map(dtype, &shape, |i| (&i[1] - &i[0]).equals(attrs.k())).into())
 }

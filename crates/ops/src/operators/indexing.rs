@@ -1,6 +1,7 @@
 //! Reading and writing at positions that a tensor gives.
 
 use super::prelude::*;
+use crate::attrs::ScatterReduction;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::Gather, gather),
@@ -39,13 +40,13 @@ pub(super) fn take(b: &mut Lowering, x: &Val, axis: usize, indices: &Val) -> Val
 
 fn gather(b: &mut Lowering) -> Result<Outputs> {
     let (x, indices) = (b.input(0)?, b.input(1)?);
-    let axis = b.axis_attr(0, x.rank())?;
+    let axis = normalize_axis(attrs::Gather::of(b.node).axis(), x.rank())?;
     Ok(take(b, &x, axis, &indices).into())
 }
 
 fn gather_elements(b: &mut Lowering) -> Result<Outputs> {
     let (x, indices) = (b.input(0)?, b.input(1)?);
-    let axis = b.axis_attr(0, x.rank())?;
+    let axis = normalize_axis(attrs::Gather::of(b.node).axis(), x.rank())?;
     Ok(b.map(x.dtype, &indices.shape, |i| {
         x.at_with(i, axis, wrap_index(indices.at(i), &x.shape[axis]))
     })
@@ -73,7 +74,7 @@ fn tuple_at(indices: &Val, position: &[Expr], sizes: &[Dim]) -> Vec<Expr> {
 
 fn gather_nd(b: &mut Lowering) -> Result<Outputs> {
     let (x, indices) = (b.input(0)?, b.input(1)?);
-    let batch = usize::try_from(b.int_attr("batch_dims", 0))
+    let batch = usize::try_from(attrs::GatherND::of(b.node).batch_dims())
         .map_err(|_| invalid("'batch_dims' is negative"))?;
     let (list, depth) = index_tuples(&indices, &x, batch)?;
     let body = |i: &[Expr]| {
@@ -84,20 +85,20 @@ fn gather_nd(b: &mut Lowering) -> Result<Outputs> {
     Ok(b.map(x.dtype, &[list, &x.shape[batch + depth..]].concat(), body).into())
 }
 
-fn reduction_attr(b: &Lowering) -> Result<Option<ReduceOp>> {
-    match b.text_attr("reduction", "none") {
-        "none" => Ok(None),
-        "add" => Ok(Some(ReduceOp::Sum)),
-        "mul" => Ok(Some(ReduceOp::Prod)),
-        "min" => Ok(Some(ReduceOp::Min)),
-        "max" => Ok(Some(ReduceOp::Max)),
-        other => Err(unsupported(format!("the reduction '{other}' is not supported"))),
-    }
+/// How a scatter combines an update with what is there. `None` overwrites.
+fn combiner(b: &Lowering) -> Result<Option<ReduceOp>> {
+    Ok(match attrs::Scatter::of(b.node).reduction()? {
+        ScatterReduction::None => None,
+        ScatterReduction::Add => Some(ReduceOp::Sum),
+        ScatterReduction::Mul => Some(ReduceOp::Prod),
+        ScatterReduction::Min => Some(ReduceOp::Min),
+        ScatterReduction::Max => Some(ReduceOp::Max),
+    })
 }
 
 fn scatter_elements(b: &mut Lowering) -> Result<Outputs> {
     let (x, indices, updates) = (b.input(0)?, b.input(1)?, b.input(2)?);
-    let axis = b.axis_attr(0, x.rank())?;
+    let axis = normalize_axis(attrs::Scatter::of(b.node).axis(), x.rank())?;
     ensure!(
         indices.rank() == x.rank(),
         "indices of shape {:?} cannot address {:?}",
@@ -109,7 +110,7 @@ fn scatter_elements(b: &mut Lowering) -> Result<Outputs> {
         target[axis] = wrap_index(indices.at(j), &x.shape[axis]);
         (target, updates.at(j))
     };
-    Ok(b.scatter(&x, &indices.shape, reduction_attr(b)?, write).into())
+    Ok(b.scatter(&x, &indices.shape, combiner(b)?, write).into())
 }
 
 fn scatter_nd(b: &mut Lowering) -> Result<Outputs> {
@@ -122,7 +123,7 @@ fn scatter_nd(b: &mut Lowering) -> Result<Outputs> {
         let (position, inner) = j.split_at(list.len());
         ([&tuple_at(&indices, position, &x.shape[..depth]), inner].concat(), updates.at(j))
     };
-    Ok(b.scatter(&x, &extents, reduction_attr(b)?, write).into())
+    Ok(b.scatter(&x, &extents, combiner(b)?, write).into())
 }
 
 /// The row-major positions of the elements of `x` that are not zero, as an `int64` vector.

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::softmax::log_softmax;
+use crate::attrs::LossReduction;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::NegativeLogLikelihoodLoss, |b| Ok(likelihood_loss(b, &b.input(0)?)?.into())),
@@ -15,7 +16,10 @@ pub(super) const DEFINITIONS: Definitions = &[
 
 fn likelihood_loss(b: &mut Lowering, logs: &Val) -> Result<Val> {
     logs.require_rank_at_least(2, "the input")?;
-    let (targets, weights, ignored) = (b.input(1)?, b.optional(2), b.attrs.int("ignore_index"));
+    let targets = b.input(1)?;
+    let weights = b.optional(2);
+    let attrs = attrs::Loss::of(b.node);
+    let ignored = attrs.ignore_index();
     let shape =
         b.unify_shapes(&targets.shape, &without(&logs.shape, &[1]), "the targets and the samples")?;
     let counted = |i: &[Expr], value: Expr| {
@@ -26,10 +30,10 @@ fn likelihood_loss(b: &mut Lowering, logs: &Val) -> Result<Val> {
             .fold(value, |value, ignored| targets.at(i).equals(ignored).select(0, value))
     };
     let loss = |i: &[Expr]| counted(i, -logs.at(inserted(i, 1, targets.at(i))));
-    Ok(match b.text_attr("reduction", "mean") {
-        "none" => b.map(logs.dtype, &shape, loss),
-        "sum" => b.reduce(ReduceOp::Sum, logs.dtype, &[], &shape, |_, r| loss(r)),
-        _ => {
+    Ok(match attrs.reduction() {
+        LossReduction::None => b.map(logs.dtype, &shape, loss),
+        LossReduction::Sum => b.reduce(ReduceOp::Sum, logs.dtype, &[], &shape, |_, r| loss(r)),
+        LossReduction::Mean => {
             let wide = widened(logs.dtype);
             let total = b.reduce(ReduceOp::Sum, wide, &[], &shape, |_, r| loss(r));
             let weight = b.reduce(ReduceOp::Sum, wide, &[], &shape, |_, r| counted(r, 1.0.into()));

@@ -34,7 +34,8 @@ pub(super) fn matmul(b: &mut Lowering, dtype: DType, left: &Val, right: &Val) ->
 
 /// The product of two matrices, each transposed first if the node's `transA` or `transB` says so.
 pub(super) fn gemm_product(b: &mut Lowering, dtype: DType, left: &Val, right: &Val) -> Result<Val> {
-    let flips = [b.attrs.flag("transA", false), b.attrs.flag("transB", false)];
+    let attrs = attrs::Gemm::of(b.node);
+    let flips = [attrs.trans_a(), attrs.trans_b()];
     fn flipped<T>(flip: bool, [first, second]: [T; 2]) -> [T; 2] {
         if flip { [second, first] } else { [first, second] }
     }
@@ -48,7 +49,9 @@ pub(super) fn gemm_product(b: &mut Lowering, dtype: DType, left: &Val, right: &V
 
 pub(super) fn gemm(b: &mut Lowering) -> Result<Val> {
     let (left, right) = (b.input(0)?, b.input(1)?);
-    let (alpha, beta) = (b.float_attr("alpha", 1.0), b.float_attr("beta", 1.0));
+    let attrs = attrs::Gemm::of(b.node);
+    let alpha = attrs.alpha();
+    let beta = attrs.beta();
     let addend = b.optional(2).filter(|_| beta != 0.0);
     if addend.is_none() && alpha == 1.0 {
         return gemm_product(b, left.dtype, &left, &right);

@@ -50,8 +50,8 @@ mod prelude {
     pub(crate) use crate::attrs;
     pub(crate) use crate::error::{OpError, Result, ensure, invalid, unsupported};
     pub(crate) use crate::lowering::{
-        Lowering, inserted, loop_axes, normalize_axes, normalize_axis, only, replaced, share,
-        widened, without,
+        Lowering, axes_or_all, fixed_dims, inserted, loop_axes, normalize_axes, normalize_axis,
+        only, replaced, share, widened, without,
     };
     pub(crate) use crate::val::{Outputs, Val, ravel, unravel};
 }

@@ -71,8 +71,10 @@ pub(super) fn scale_and_shift(
 }
 
 fn standardize_trailing(b: &mut Lowering, x: &Val, center: bool) -> Result<Standardized> {
-    let axes: Vec<usize> = (b.axis_attr(-1, x.rank())?..x.rank()).collect();
-    Ok(standardize(b, x, &axes, b.float_attr("epsilon", 1e-5), center))
+    let attrs = attrs::LayerNormalization::of(b.node);
+    let first = normalize_axis(attrs.axis(), x.rank())?;
+    let axes: Vec<usize> = (first..x.rank()).collect();
+    Ok(standardize(b, x, &axes, attrs.epsilon(), center))
 }
 
 fn layer_normalization(b: &mut Lowering) -> Result<Outputs> {
@@ -117,10 +119,11 @@ fn batch_normalization(b: &mut Lowering) -> Result<Outputs> {
     let (scale, bias) = (per_channel(b, 1, &x)?, per_channel(b, 2, &x)?);
     let mut statistics = [per_channel(b, 3, &x)?, per_channel(b, 4, &x)?];
     let mut running = Vec::new();
-    if b.attrs.flag("training_mode", false) {
+    let attrs = attrs::BatchNormalization::of(b.node);
+    if attrs.training_mode() {
         let axes = without(&(0..x.rank()).collect::<Vec<_>>(), &[1]);
         let (_, mean, variance) = moments(b, &x, &axes, true);
-        let momentum = b.float_attr("momentum", 0.9);
+        let momentum = attrs.momentum();
         for (k, current) in mean.into_iter().chain([variance]).enumerate() {
             let old = b.input(3 + k)?;
             let flat = b.reshape(&current, &old.shape);
@@ -130,7 +133,8 @@ fn batch_normalization(b: &mut Lowering) -> Result<Outputs> {
             statistics[k] = current;
         }
     }
-    let ([mean, variance], epsilon) = (statistics, b.float_attr("epsilon", 1e-5));
+    let [mean, variance] = statistics;
+    let epsilon = attrs.epsilon();
     let factor = b.zip(widened(x.dtype), [&scale, &variance], |[scale, variance]| {
         scale / (variance + epsilon).sqrt()
     })?;
@@ -142,22 +146,24 @@ fn batch_normalization(b: &mut Lowering) -> Result<Outputs> {
 
 fn instance_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let standard = standardize(b, &x, &x.spatial_axes(), b.float_attr("epsilon", 1e-5), true);
+    let epsilon = attrs::InstanceNormalization::of(b.node).epsilon();
+    let standard = standardize(b, &x, &x.spatial_axes(), epsilon, true);
     Ok(scale_channels(b, x.dtype, &standard.value)?.into())
 }
 
 /// Each group of channels at zero mean and unit variance, as `[batch, group, element]`.
-pub(super) fn standardize_groups(b: &mut Lowering, x: &Val, groups: i64) -> Val {
+pub(super) fn standardize_groups(b: &mut Lowering, x: &Val, groups: i64, epsilon: f32) -> Val {
     let elements = Dim::product(&x.shape[1..]).floor_div(groups);
     let grouped = b.reshape(x, &[x.shape[0].clone(), groups.into(), elements]);
-    standardize(b, &grouped, &[2], b.float_attr("epsilon", 1e-5), true).value
+    standardize(b, &grouped, &[2], epsilon, true).value
 }
 
 fn group_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     x.require_rank_at_least(2, "the input")?;
-    let groups = b.positive_attr("num_groups", None)?;
-    let standard = standardize_groups(b, &x, groups);
+    let attrs = attrs::GroupNormalization::of(b.node);
+    let groups = attrs.num_groups()?;
+    let standard = standardize_groups(b, &x, groups, attrs.epsilon());
     // Opset 18 has a scale for each group, and opset 21 one for each channel.
     let standard = if b.input(1)?.element_count() == groups {
         standard
@@ -170,16 +176,19 @@ fn group_normalization(b: &mut Lowering) -> Result<Outputs> {
 
 fn mean_variance_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axes = normalize_axes(b.attrs.ints("axes").unwrap_or(&[0, 2, 3]), x.rank())?;
+    let attrs = attrs::MeanVarianceNormalization::of(b.node);
+    let axes = normalize_axes(attrs.axes(), x.rank())?;
     let (centered, _, variance) = moments(b, &x, &axes, true);
-    let epsilon = b.float_attr("epsilon", 1e-9);
+    let epsilon = attrs.epsilon();
     Ok(b.zip(x.dtype, [&centered, &variance], |[x, variance]| x / (variance.sqrt() + epsilon))?
         .into())
 }
 
 fn lp_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let (axis, p) = (b.axis_attr(-1, x.rank())?, b.int_attr("p", 2));
+    let attrs = attrs::LpNormalization::of(b.node);
+    let axis = normalize_axis(attrs.axis(), x.rank())?;
+    let p = attrs.p();
     ensure!(p == 1 || p == 2, "'p' must be 1 or 2, but is {p}");
     let power = |x: Expr| if p == 1 { x.abs() } else { &x * &x };
     let sum = b.reduce_axes(ReduceOp::Sum, widened(x.dtype), &x.shape, &[axis], |i| power(x.at(i)));
@@ -190,16 +199,16 @@ fn lp_normalization(b: &mut Lowering) -> Result<Outputs> {
 fn local_response_normalization(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     x.require_rank_at_least(2, "the input")?;
-    let size = b.positive_attr("size", None)?;
+    let attrs = attrs::LocalResponseNormalization::of(b.node);
+    let size = attrs.size()?;
     let squares = b.reduce(ReduceOp::Sum, widened(x.dtype), &x.shape, &[size.into()], |i, r| {
         let channel = &i[1] + &r[0] - (size - 1) / 2;
         let neighbour = x.at_with(i, 1, &channel);
         channel.within(&x.shape[1]).select(&neighbour * &neighbour, 0)
     });
-    let (alpha, beta, bias) =
-        (b.float_attr("alpha", 1e-4), b.float_attr("beta", 0.75), b.float_attr("bias", 1.0));
-    Ok(b.zip(x.dtype, [&x, &squares], |[x, sum]| {
-        x / (sum * (alpha / size as f32) + bias).pow(beta)
-    })?
-    .into())
+    let factor = attrs.alpha() / size as f32;
+    let y = b.zip(x.dtype, [&x, &squares], |[x, sum]| {
+        x / (sum * factor + attrs.bias()).pow(attrs.beta())
+    })?;
+    Ok(y.into())
 }

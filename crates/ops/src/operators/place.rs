@@ -2,7 +2,8 @@
 
 use super::indexing::wrap_index;
 use super::prelude::*;
-use super::window::{Window, kernel_attr};
+use super::window::{Window, kernel_shape};
+use crate::attrs::CacheMode;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::OneHot, one_hot),
@@ -15,7 +16,7 @@ pub(super) const DEFINITIONS: Definitions = &[
 
 fn one_hot(b: &mut Lowering) -> Result<Outputs> {
     let (indices, depth, values) = (b.input(0)?, b.size(&b.input(1)?)?, b.input(2)?);
-    let axis = b.axis_attr(-1, indices.rank() + 1)?;
+    let axis = normalize_axis(attrs::OneHot::of(b.node).axis(), indices.rank() + 1)?;
     Ok(b.map(values.dtype, &inserted(&indices.shape, axis, &depth), |i| {
         let index =
             wrap_index(indices.at(without(i, &[axis])).to_compute_type(ComputeType::Int), &depth);
@@ -54,7 +55,7 @@ fn max_unpool(b: &mut Lowering) -> Result<Outputs> {
     let shape = match b.optional(2) {
         Some(shape) => b.sizes(&shape)?,
         None => {
-            let slides = Window::from_attrs(b, &x.shape[2..], &kernel_attr(b)?)?.0.into_iter();
+            let slides = Window::from_attrs(b, &x.shape[2..], &kernel_shape(b)?)?.0.into_iter();
             let spatial =
                 slides.map(|s| (&s.input - 1) * s.stride + s.span() - s.pad_before - s.pad_after);
             x.shape[..2].iter().cloned().chain(spatial).collect()
@@ -67,7 +68,7 @@ fn max_unpool(b: &mut Lowering) -> Result<Outputs> {
 
 fn center_crop_pad(b: &mut Lowering) -> Result<Outputs> {
     let (x, sizes) = (b.input(0)?, b.sizes(&b.input(1)?)?);
-    let axes = b.axes_attr(x.rank())?;
+    let axes = axes_or_all(attrs::CenterCropPad::of(b.node).axes(), x.rank())?;
     ensure!(sizes.len() == axes.len(), "it has {} sizes for {} axes", sizes.len(), axes.len());
     let shape = axes
         .iter()
@@ -86,8 +87,8 @@ fn center_crop_pad(b: &mut Lowering) -> Result<Outputs> {
 
 fn reverse_sequence(b: &mut Lowering) -> Result<Outputs> {
     let (x, lengths) = (b.input(0)?, b.input(1)?);
-    let axes =
-        normalize_axes(&[b.int_attr("time_axis", 0), b.int_attr("batch_axis", 1)], x.rank())?;
+    let attrs = attrs::ReverseSequence::of(b.node);
+    let axes = normalize_axes(&[attrs.time_axis(), attrs.batch_axis()], x.rank())?;
     Ok(b.map(x.dtype, &x.shape, |i| {
         let (time, length) = (&i[axes[0]], lengths.at([&i[axes[1]]]));
         x.at_with(i, axes[0], time.lt(&length).select(&length - 1 - time, time))
@@ -97,7 +98,8 @@ fn reverse_sequence(b: &mut Lowering) -> Result<Outputs> {
 
 fn tensor_scatter(b: &mut Lowering) -> Result<Outputs> {
     let (cache, update, starts) = (b.input(0)?, b.input(1)?, b.optional(2));
-    let axis = b.axis_attr(-2, cache.rank())?;
+    let attrs = attrs::TensorScatter::of(b.node);
+    let axis = normalize_axis(attrs.axis(), cache.rank())?;
     let (held, added) = (without(&cache.shape, &[axis]), without(&update.shape, &[axis]));
     b.unify_shapes(&held, &added, "the cache and the update, off the sequence axis")?;
     ensure!(
@@ -106,7 +108,8 @@ fn tensor_scatter(b: &mut Lowering) -> Result<Outputs> {
         update.shape,
         cache.shape
     );
-    let (length, wraps) = (&cache.shape[axis], b.text_attr("mode", "linear") == "circular");
+    let length = &cache.shape[axis];
+    let wraps = attrs.mode() == CacheMode::Circular;
     Ok(b.map(cache.dtype, &cache.shape, |i| {
         let offset = starts.into_iter().fold(i[axis].clone(), |at, starts| at - starts.at([&i[0]]));
         let offset = if wraps { wrap_index(offset % length, length) } else { offset };

@@ -63,7 +63,7 @@ fn max_pool(b: &mut Lowering) -> Result<Outputs> {
             (inside & x.at(&index).equals(largest.at(i)))
                 .select(ravel(&index, &x.shape), x.element_count())
         });
-    if !b.attrs.flag("storage_order", false) {
+    if !attrs::MaxPool::of(b.node).storage_order() {
         return Ok([largest, first].into());
     }
     let column_major = b.apply(DType::I64, &first, |position| {
@@ -78,7 +78,7 @@ fn max_pool(b: &mut Lowering) -> Result<Outputs> {
 pub(super) fn average_pool(b: &mut Lowering, x: &Val) -> Result<Val> {
     let window = window_of(b, x)?;
     let sum = pool(b, ReduceOp::Sum, widened(x.dtype), x, &window, &|x| x);
-    let counts_padding = b.attrs.flag("count_include_pad", false);
+    let counts_padding = attrs::AveragePool::of(b.node).count_include_pad();
     Ok(b.map(x.dtype, &sum.shape, |i| {
         let taps = window.0.iter().zip(&i[2..]).map(|(slide, output)| {
             let (low, high) = match counts_padding {
@@ -102,7 +102,7 @@ fn p_norm(
     dtype: DType,
     sum: impl FnOnce(&mut Lowering, DType, &dyn Fn(Expr) -> Expr) -> Val,
 ) -> Result<Outputs> {
-    let p = b.positive_attr("p", Some(2))? as f64;
+    let p = attrs::LpPool::of(b.node).p()? as f64;
     let sum = sum(b, widened(dtype), &|x| if p == 2.0 { &x * &x } else { x.abs().pow(p) });
     Ok(b.apply(dtype, &sum, |sum| if p == 2.0 { sum.sqrt() } else { sum.pow(1.0 / p) }).into())
 }

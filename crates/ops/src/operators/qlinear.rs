@@ -4,7 +4,7 @@ use super::activation::leaky_relu;
 use super::pool::average_pool;
 use super::prelude::*;
 use super::quantize::saturated;
-use super::reduce::mean_over;
+use super::reduce::{apply_keepdims, mean_over};
 use super::softmax::{softmax, softmax_from};
 
 pub(super) const DEFINITIONS: Definitions = &[
@@ -12,21 +12,26 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::QLinearMul, |b| binary(b, BinaryOp::Mul)),
     (Op::QLinearSigmoid, |b| unary(b, |b, x| Ok(b.apply(DType::F32, x, |x| x.sigmoid())))),
     (Op::QLinearLeakyRelu, |b| {
-        let alpha = b.float_attr("alpha", 0.01);
+        let alpha = attrs::LeakyRelu::of(b.node).alpha();
         unary(b, |b, x| Ok(b.apply(DType::F32, x, |x| leaky_relu(x, alpha))))
     }),
-    (Op::QLinearAveragePool, |b| unary(b, |b, x| channels_first(b, x, false, average_pool))),
+    (Op::QLinearAveragePool, |b| {
+        unary(b, |b, x| {
+            channels_first(b, x, attrs::QLinearPool::of(b.node).channels_last(), average_pool)
+        })
+    }),
     (Op::QLinearGlobalAveragePool, |b| {
         let pool = |b: &mut Lowering, x: &Val| {
             Ok(mean_over(b, x.dtype, &x.shape, &x.spatial_axes(), |i| x.at(i)))
         };
-        unary(b, |b, x| channels_first(b, x, false, pool))
+        unary(b, |b, x| channels_first(b, x, attrs::QLinearPool::of(b.node).channels_last(), pool))
     }),
     (Op::QLinearReduceMean, |b| unary(b, reduce_mean)),
     (Op::QLinearSoftmax, |b| {
         unary(b, |b, x| {
-            let axis = b.axis_attr(-1, x.rank())?;
-            Ok(if b.int_attr("opset", 13) < 13 {
+            let attrs = attrs::QLinearSoftmax::of(b.node);
+            let axis = normalize_axis(attrs.axis(), x.rank())?;
+            Ok(if attrs.opset() < 13 {
                 softmax_from(b, x, axis)
             } else {
                 softmax(b, x.dtype, x, axis)
@@ -42,15 +47,15 @@ pub(super) const DEFINITIONS: Definitions = &[
     }),
 ];
 
-/// Applies `body`, which takes channels on axis 1, whatever the node's `channels_last` says.
+/// Applies `body`, which takes channels on axis 1, to a tensor that may have them last.
 pub(super) fn channels_first(
     b: &mut Lowering,
     x: &Val,
-    last_by_default: bool,
+    channels_last: bool,
     body: impl FnOnce(&mut Lowering, &Val) -> Result<Val>,
 ) -> Result<Val> {
     x.require_rank_at_least(2, "the input")?;
-    if !b.attrs.flag("channels_last", last_by_default) {
+    if !channels_last {
         return body(b, x);
     }
     let last = x.rank() - 1;
@@ -90,17 +95,14 @@ fn binary(b: &mut Lowering, op: BinaryOp) -> Result<Outputs> {
 }
 
 fn reduce_mean(b: &mut Lowering, x: &Val) -> Result<Val> {
-    let axes = b.axes_attr(x.rank())?;
+    let attrs = attrs::Reduce::of(b.node);
+    let axes = axes_or_all(attrs.axes().attribute.unwrap_or_default(), x.rank())?;
     let mean = mean_over(b, x.dtype, &x.shape, &axes, |i| x.at(i));
-    Ok(if b.attrs.flag("keepdims", true) {
-        mean
-    } else {
-        b.reshape(&mean, &without(&x.shape, &axes))
-    })
+    Ok(apply_keepdims(b, mean, &axes, attrs.keepdims()))
 }
 
 fn concat(b: &mut Lowering) -> Result<Outputs> {
-    let axis = normalize_axis(b.required_int("axis")?, b.input(2)?.rank())?;
+    let axis = normalize_axis(attrs::QLinearConcat::of(b.node).axis()?, b.input(2)?.rank())?;
     let positions = (2..b.node.inputs.len()).step_by(3);
     let parts = positions.map(|position| real(b, position)).collect::<Result<Vec<_>>>()?;
     let joined = b.concat(&parts, axis)?;

@@ -35,10 +35,10 @@ pub(super) fn unpacked(byte_at: impl FnOnce(Expr) -> Expr, index: &Expr, bits: i
     (byte_at(index / (8 / bits)) >> (index % (8 / bits) * bits)) & ((1i64 << bits) - 1)
 }
 
-pub(super) fn bits_attr(b: &Lowering) -> Result<i64> {
-    match b.int_attr("bits", 4) {
-        bits @ (2 | 4 | 8) => Ok(bits),
-        bits => Err(unsupported(format!("weights of {bits} bits are not supported"))),
+pub(super) fn supported_bits(bits: i64) -> Result<i64> {
+    match bits {
+        2 | 4 | 8 => Ok(bits),
+        _ => Err(unsupported(format!("weights of {bits} bits are not supported"))),
     }
 }
 
@@ -67,11 +67,12 @@ struct Granularity {
 
 impl Granularity {
     fn read(b: &mut Lowering, x: &Val, scale: &Val) -> Result<Granularity> {
-        let block = b.int_attr("block_size", 0);
+        let attrs = attrs::Quantize::of(b.node);
+        let block = attrs.block_size();
         if scale.element_count() == 1 {
             return Ok(Granularity { axis: 0, block });
         }
-        let axis = b.axis_attr(1, x.rank())?;
+        let axis = normalize_axis(attrs.axis(), x.rank())?;
         let expected = match block {
             1.. => replaced(&x.shape, axis, x.shape[axis].ceil_div(block)),
             _ => vec![x.shape[axis].clone()],
@@ -91,10 +92,11 @@ impl Granularity {
 
 fn quantize_linear(b: &mut Lowering) -> Result<Outputs> {
     let (x, scale, zero) = (b.input(0)?, b.input(1)?, b.optional(2));
-    let dtype = zero.as_ref().map(|zero| zero.dtype).or(b.dtype_attr("output_dtype")?);
+    let attrs = attrs::Quantize::of(b.node);
+    let dtype = zero.as_ref().map(|zero| zero.dtype).or(attrs.output_dtype()?);
     let dtype = dtype.unwrap_or(DType::U8);
-    require_nearest_value(b, dtype)?;
-    let precision = b.dtype_attr("precision")?.unwrap_or(DType::F32);
+    require_nearest_value(dtype, attrs.saturate())?;
+    let precision = attrs.precision()?;
     let spread = Granularity::read(b, &x, &scale)?;
     let body = |i: &[Expr]| {
         let steps = (x.at(i).to_float() / spread.at(&scale, i)).cast(precision);
@@ -105,7 +107,7 @@ fn quantize_linear(b: &mut Lowering) -> Result<Outputs> {
 
 fn dequantize_linear(b: &mut Lowering) -> Result<Outputs> {
     let (x, scale, zero) = (b.input(0)?, b.input(1)?, b.optional(2));
-    let dtype = b.dtype_attr("output_dtype")?.unwrap_or(scale.dtype);
+    let dtype = attrs::Quantize::of(b.node).output_dtype()?.unwrap_or(scale.dtype);
     let spread = Granularity::read(b, &x, &scale)?;
     let body = |i: &[Expr]| {
         zero.iter().fold(x.at(i), |x, zero| x - spread.at(zero, i)) * spread.at(&scale, i)
@@ -115,13 +117,14 @@ fn dequantize_linear(b: &mut Lowering) -> Result<Outputs> {
 
 fn gather_block_quantized(b: &mut Lowering) -> Result<Outputs> {
     let (data, indices, scales, zeros) = (b.input(0)?, b.input(1)?, b.input(2)?, b.optional(3));
-    let axis = normalize_axis(b.int_attr("gather_axis", 0), data.rank())?;
-    let blocked = normalize_axis(b.int_attr("quantize_axis", 1), data.rank())?;
+    let attrs = attrs::GatherBlockQuantized::of(b.node);
+    let axis = normalize_axis(attrs.gather_axis(), data.rank())?;
+    let blocked = normalize_axis(attrs.quantize_axis(), data.rank())?;
     // Only `uint8` data packs several elements into one, along its last axis.
     let (is_packed, last) = (data.dtype == DType::U8, data.rank() - 1);
-    let bits = if is_packed { bits_attr(b)? } else { 8 };
+    let bits = if is_packed { supported_bits(attrs.bits())? } else { 8 };
     let table = replaced(&data.shape, last, &data.shape[last] * (8 / bits));
-    let block = match b.int_attr("block_size", 128) {
+    let block = match attrs.block_size() {
         block @ 1.. => Dim::from(block),
         _ => table[blocked].clone(),
     };

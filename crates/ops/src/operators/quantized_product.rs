@@ -3,7 +3,7 @@
 use super::conv::convolve;
 use super::matmul::{gemm_product, matmul};
 use super::prelude::*;
-use super::quantize::{bits_attr, quantize_dynamically, saturated, unpacked};
+use super::quantize::{quantize_dynamically, saturated, supported_bits, unpacked};
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::MatMulInteger, |b| Ok(integer_matmul(b, [0, 2], [1, 3])?.into())),
@@ -116,12 +116,12 @@ fn qlinear_conv(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn qgemm(b: &mut Lowering) -> Result<Outputs> {
+    let attrs = attrs::Gemm::of(b.node);
     let left = centered(b, [0, 2], 0)?;
-    let right = centered(b, [3, 5], b.attrs.flag("transB", false).into())?;
+    let right = centered(b, [3, 5], attrs.trans_b().into())?;
     let sum = gemm_product(b, DType::I32, &left, &right)?;
     let scales = [parameter(b, 1, 0)?, parameter(b, 4, 0)?];
-    Rescale { scales, bias: b.optional(6), alpha: b.float_attr("alpha", 1.0), output: 7 }
-        .apply(b, &sum)
+    Rescale { scales, bias: b.optional(6), alpha: attrs.alpha(), output: 7 }.apply(b, &sum)
 }
 
 fn dynamic_quantize_matmul(b: &mut Lowering) -> Result<Outputs> {
@@ -137,12 +137,13 @@ fn dynamic_quantize_matmul(b: &mut Lowering) -> Result<Outputs> {
 fn matmul_n_bits(b: &mut Lowering) -> Result<Outputs> {
     let (x, packed, bias) = (b.input(0)?, b.input(1)?, b.optional(5));
     x.require_rank_at_least(1, "the input")?;
-    let (columns, last) = (Dim::from(b.positive_attr("N", None)?), x.rank() - 1);
-    let depth =
-        b.unify(&x.shape[last], &b.positive_attr("K", None)?.into(), "the input's width and 'K'")?;
+    let attrs = attrs::MatMulNBits::of(b.node);
+    let columns = Dim::from(attrs.n()?);
+    let last = x.rank() - 1;
+    let depth = b.unify(&x.shape[last], &attrs.k()?.into(), "the input's width and 'K'")?;
     let shape = replaced(&x.shape, last, &columns);
     let dtype = if bias.is_some() { widened(x.dtype) } else { x.dtype };
-    if b.attrs.flag("weight_prepacked", false) {
+    if attrs.weight_prepacked() {
         b.cannot_run("a weight that is packed for CUDA")?;
     }
     let product = if packed.element_count() == 0 {
@@ -171,7 +172,9 @@ struct BlockWeights {
 
 impl BlockWeights {
     fn read(b: &mut Lowering, packed: &Val, rows: &Dim, depth: &Dim) -> Result<BlockWeights> {
-        let (bits, block) = (bits_attr(b)?, b.positive_attr("block_size", None)?);
+        let attrs = attrs::MatMulNBits::of(b.node);
+        let bits = supported_bits(attrs.bits())?;
+        let block = attrs.block_size()?;
         let (blocks, scales) = (depth.ceil_div(block), b.input(2)?);
         let bytes = |count: Dim| [rows.clone(), (count * bits).ceil_div(8)];
         let unpacked = [rows.clone(), blocks.clone()];

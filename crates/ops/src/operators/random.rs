@@ -13,8 +13,8 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::RandomNormalLike, |b| like_input(b, normal)),
     (Op::Bernoulli, |b| {
         let chances = b.input(0)?;
-        let (dtype, noise) =
-            (b.dtype_attr("dtype")?.unwrap_or(chances.dtype), Noise::new(b, &chances.shape)?);
+        let dtype = attrs::Random::of(b.node).dtype()?.unwrap_or(chances.dtype);
+        let noise = Noise::new(b, &chances.shape)?;
         Ok(b.map(dtype, &chances.shape, |i| noise.at(i, 0).lt(chances.at(i))).into())
     }),
     (Op::Multinomial, multinomial),
@@ -35,7 +35,7 @@ impl Noise {
     /// Inference does not see the seed, and so never takes a draw for a known value.
     fn new(b: &mut Lowering, shape: &[Dim]) -> Result<Noise> {
         let own = b.node.origins.first().map_or(0, |id| id.0);
-        let seed = b.attrs.float("seed").map_or(own, f32::to_bits);
+        let seed = attrs::Random::of(b.node).seed().map_or(own, f32::to_bits);
         let seed =
             b.table(DType::U32, &[], |_| [seed.wrapping_add(1).wrapping_mul(0x9e37_79b9).into()])?;
         Ok(Noise { seed, shape: shape.to_vec() })
@@ -51,36 +51,40 @@ impl Noise {
 type Distribution = fn(&mut Lowering, DType, &[Dim]) -> Result<Outputs>;
 
 fn shaped(b: &mut Lowering, draw: Distribution) -> Result<Outputs> {
-    let shape = b.attrs.ints("shape").ok_or(OpError::MissingAttribute("shape"))?;
-    let shape: Vec<Dim> = shape.iter().map(|&size| size.into()).collect();
-    draw(b, b.dtype_attr("dtype")?.unwrap_or(DType::F32), &shape)
+    let attrs = attrs::Random::of(b.node);
+    let shape = fixed_dims(attrs.shape()?);
+    draw(b, attrs.dtype()?.unwrap_or(DType::F32), &shape)
 }
 
 fn like_input(b: &mut Lowering, draw: Distribution) -> Result<Outputs> {
     let x = b.input(0)?;
-    draw(b, b.dtype_attr("dtype")?.unwrap_or(x.dtype), &x.shape)
+    draw(b, attrs::Random::of(b.node).dtype()?.unwrap_or(x.dtype), &x.shape)
 }
 
 fn uniform(b: &mut Lowering, dtype: DType, shape: &[Dim]) -> Result<Outputs> {
-    let (low, high, noise) =
-        (b.float_attr("low", 0.0), b.float_attr("high", 1.0), Noise::new(b, shape)?);
+    let attrs = attrs::Random::of(b.node);
+    let low = attrs.low();
+    let high = attrs.high();
+    let noise = Noise::new(b, shape)?;
     Ok(b.map(dtype, shape, |i| noise.at(i, 0) * (high - low) + low).into())
 }
 
 /// The Box-Muller transform.
 fn normal(b: &mut Lowering, dtype: DType, shape: &[Dim]) -> Result<Outputs> {
-    let (mean, scale, noise) =
-        (b.float_attr("mean", 0.0), b.float_attr("scale", 1.0), Noise::new(b, shape)?);
+    let attrs = attrs::Random::of(b.node);
+    let noise = Noise::new(b, shape)?;
     let draw =
         |i: &[Expr]| (noise.at(i, 0).log() * -2.0).sqrt() * ((noise.at(i, 1) - 0.5) * TAU).cos();
-    Ok(b.map(dtype, shape, |i| draw(i) * scale + mean).into())
+    Ok(b.map(dtype, shape, |i| draw(i) * attrs.scale() + attrs.mean()).into())
 }
 
 fn multinomial(b: &mut Lowering) -> Result<Outputs> {
     let logits = b.input(0)?;
     let [batch, classes] = logits.dims("the input")?;
-    let shape = [batch, b.positive_attr("sample_size", Some(1))?.into()];
-    let (dtype, noise) = (b.dtype_attr("dtype")?.unwrap_or(DType::I32), Noise::new(b, &shape)?);
+    let attrs = attrs::Multinomial::of(b.node);
+    let shape = [batch, attrs.sample_size()?.into()];
+    let dtype = attrs.dtype()?;
+    let noise = Noise::new(b, &shape)?;
     let chances = softmax(b, DType::F32, &logits, 1);
     let so_far = b.scan(ReduceOp::Sum, &chances, 1, false, false);
     let passed = |i: &[Expr], r: &[Expr]| so_far.at([&i[0], &r[0]]).lt(noise.at(i, 0));

@@ -1,6 +1,7 @@
 //! Moving and repeating elements in a fixed pattern.
 
 use super::prelude::*;
+use crate::attrs::BlockOrder;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::Transpose, transpose),
@@ -14,10 +15,7 @@ pub(super) const DEFINITIONS: Definitions = &[
 
 fn transpose(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let permutation = match b.attrs.ints("perm") {
-        Some(axes) => normalize_axes(axes, x.rank())?,
-        None => (0..x.rank()).rev().collect(),
-    };
+    let permutation = attrs::Transpose::of(b.node).permutation(x.rank())?;
     Ok(b.transpose(&x, &permutation)?.into())
 }
 
@@ -42,11 +40,16 @@ fn tile(b: &mut Lowering) -> Result<Outputs> {
 fn depth_to_space(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     let [n, channels, height, width] = x.dims("the input")?;
-    let block = Dim::from(b.positive_attr("blocksize", None)?);
+    let attrs = attrs::DepthToSpace::of(b.node);
+    let block = Dim::from(attrs.blocksize()?);
     let depth = channels.floor_div(&block * &block);
-    let (split, order) = match b.text_attr("mode", "DCR") {
-        "CRD" => ([&n, &depth, &block, &block, &height, &width], [0, 1, 4, 2, 5, 3]),
-        _ => ([&n, &block, &block, &depth, &height, &width], [0, 3, 4, 1, 5, 2]),
+    let (split, order) = match attrs.mode() {
+        BlockOrder::ColumnRowDepth => {
+            ([&n, &depth, &block, &block, &height, &width], [0, 1, 4, 2, 5, 3])
+        }
+        BlockOrder::DepthColumnRow => {
+            ([&n, &block, &block, &depth, &height, &width], [0, 3, 4, 1, 5, 2])
+        }
     };
     let split = b.reshape(&x, &split.map(Dim::from));
     let moved = b.transpose(&split, &order)?;
@@ -56,11 +59,14 @@ fn depth_to_space(b: &mut Lowering) -> Result<Outputs> {
 fn space_to_depth(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     let [n, channels, height, width] = x.dims("the input")?;
-    let block = Dim::from(b.positive_attr("blocksize", None)?);
+    let attrs = attrs::DepthToSpace::of(b.node);
+    let block = Dim::from(attrs.blocksize()?);
     let (height, width) = (height.floor_div(&block), width.floor_div(&block));
     let split = b.reshape(&x, &[&n, &channels, &height, &block, &width, &block].map(Dim::from));
-    let order =
-        if b.text_attr("mode", "DCR") == "CRD" { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
+    let order = match attrs.mode() {
+        BlockOrder::ColumnRowDepth => [0, 1, 3, 5, 2, 4],
+        BlockOrder::DepthColumnRow => [0, 3, 5, 1, 2, 4],
+    };
     let moved = b.transpose(&split, &order)?;
     Ok(b.reshape(&moved, &[n, channels * &block * &block, height, width]).into())
 }
@@ -69,7 +75,7 @@ fn triangle(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     x.require_rank_at_least(2, "the input")?;
     let diagonal = b.optional(1).map_or(0.into(), |k| k.item());
-    let upper = b.attrs.flag("upper", true);
+    let upper = attrs::Trilu::of(b.node).upper();
     let body = |i: &[Expr]| {
         let offset = &i[i.len() - 1] - &i[i.len() - 2];
         (if upper { offset.ge(diagonal) } else { offset.le(diagonal) }).select(x.at(i), false)

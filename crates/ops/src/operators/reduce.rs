@@ -45,8 +45,9 @@ fn reduction(
     reduce: impl FnOnce(&mut Lowering, &Val, &[usize]) -> Val,
 ) -> Result<Outputs> {
     let x = b.input(0)?;
-    let mut axes = b.ints_attr_or_input("axes", 1)?.unwrap_or_default();
-    if axes.is_empty() && !b.attrs.flag("noop_with_empty_axes", false) {
+    let attrs = attrs::Reduce::of(b.node);
+    let mut axes = b.ints_of(attrs.axes())?.unwrap_or_default();
+    if axes.is_empty() && !attrs.noop_with_empty_axes() {
         axes = (0..x.rank() as i64).collect();
     }
     let mut axes =
@@ -54,16 +55,12 @@ fn reduction(
     axes.sort_unstable();
     axes.dedup();
     let kept = reduce(b, &x, &axes);
-    Ok(apply_keepdims(b, kept, &axes))
+    Ok(apply_keepdims(b, kept, &axes, attrs.keepdims()).into())
 }
 
-fn apply_keepdims(b: &mut Lowering, kept: Val, axes: &[usize]) -> Outputs {
-    if b.attrs.flag("keepdims", true) {
-        kept
-    } else {
-        b.reshape(&kept, &without(&kept.shape, axes))
-    }
-    .into()
+/// Drops the reduced `axes` of `kept`, unless `keepdims`.
+pub(super) fn apply_keepdims(b: &mut Lowering, kept: Val, axes: &[usize], keepdims: bool) -> Val {
+    if keepdims { kept } else { b.reshape(&kept, &without(&kept.shape, axes)) }
 }
 
 fn sum_of(b: &mut Lowering, each: fn(Expr) -> Expr, finish: Option<UnaryOp>) -> Result<Outputs> {
@@ -103,14 +100,15 @@ pub(super) fn position_of(b: &mut Lowering, op: ReduceOp, x: &Val, axis: usize, 
 
 fn arg_extreme(b: &mut Lowering, op: ReduceOp) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axis = b.axis_attr(0, x.rank())?;
-    let position = position_of(b, op, &x, axis, b.attrs.flag("select_last_index", false));
-    Ok(apply_keepdims(b, position, &[axis]))
+    let attrs = attrs::ArgExtreme::of(b.node);
+    let axis = normalize_axis(attrs.axis(), x.rank())?;
+    let position = position_of(b, op, &x, axis, attrs.select_last_index());
+    Ok(apply_keepdims(b, position, &[axis], attrs.keepdims()).into())
 }
 
 fn running(b: &mut Lowering, op: ReduceOp) -> Result<Outputs> {
     let x = b.input(0)?;
     let axis = normalize_axis(b.int(&b.input(1)?)?, x.rank())?;
-    Ok(b.scan(op, &x, axis, b.attrs.flag("exclusive", false), b.attrs.flag("reverse", false))
-        .into())
+    let attrs = attrs::CumSum::of(b.node);
+    Ok(b.scan(op, &x, axis, attrs.exclusive(), attrs.reverse()).into())
 }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::quantize::saturated;
+use crate::attrs::{AspectRatioPolicy, NearestMode, ResizeCoordinates, ResizeMode};
 use crate::known::Known;
 
 pub(super) const DEFINITIONS: Definitions = &[(Op::Resize, resize), (Op::Upsample, resize)];
@@ -20,40 +21,30 @@ struct Stretch {
     region: [f32; 2],
 }
 
-/// The node's attributes.
+/// The attributes that every position reads.
 #[derive(Clone, Copy)]
-struct Method<'a> {
-    mode: &'a str,
-    coordinates: &'a str,
-    rounding: &'a str,
+struct Method {
+    is_cubic: bool,
+    coordinates: ResizeCoordinates,
+    /// `None` rounds down to enlarge and up to shrink.
+    rounding: Option<NearestMode>,
     cubic: f32,
     antialias: bool,
     excludes_outside: bool,
 }
 
-fn is_early_form(b: &Lowering) -> bool {
-    b.node.op == Op::Upsample || b.opset < 11
-}
-
 fn resize(b: &mut Lowering) -> Result<Outputs> {
-    let (x, is_early) = (b.input(0)?, is_early_form(b));
+    let x = b.input(0)?;
+    let attrs = attrs::Resize::of(b.node);
     let method = Method {
-        mode: b.text_attr("mode", "nearest"),
-        coordinates: if is_early {
-            "asymmetric"
-        } else {
-            b.text_attr("coordinate_transformation_mode", "half_pixel")
-        },
-        rounding: if is_early {
-            "by_scale"
-        } else {
-            b.text_attr("nearest_mode", "round_prefer_floor")
-        },
-        cubic: b.float_attr("cubic_coeff_a", -0.75),
-        antialias: b.attrs.flag("antialias", false),
-        excludes_outside: b.attrs.flag("exclude_outside", false),
+        is_cubic: matches!(attrs.mode(), Ok(ResizeMode::Cubic)),
+        coordinates: attrs.coordinate_transformation_mode(),
+        rounding: attrs.nearest_mode(),
+        cubic: attrs.cubic_coeff_a(),
+        antialias: attrs.antialias(),
+        excludes_outside: attrs.exclude_outside(),
     };
-    let crops = method.coordinates == "tf_crop_and_resize";
+    let crops = method.coordinates == ResizeCoordinates::TfCropAndResize;
     let mut stretches = stretches(b, &x)?;
     if crops {
         read_regions(b, &mut stretches)?;
@@ -66,13 +57,12 @@ fn resize(b: &mut Lowering) -> Result<Outputs> {
 
     let mut y = x.clone();
     for stretch in &stretches {
-        y = match method.mode {
-            "nearest" => method.nearest(b, &y, stretch)?,
-            "linear" | "bilinear" | "cubic" => method.interpolate(b, &y, stretch)?,
-            other => return Err(invalid(format!("'{other}' is not a mode of resizing"))),
+        y = match attrs.mode()? {
+            ResizeMode::Nearest => method.nearest(b, &y, stretch)?,
+            ResizeMode::Linear | ResizeMode::Cubic => method.interpolate(b, &y, stretch)?,
         };
     }
-    let outside = b.float_attr("extrapolation_value", 0.0);
+    let outside = attrs.extrapolation_value();
     for stretch in stretches.iter().filter(|_| crops) {
         let within =
             |at| f64::from((0.0..=stretch.length() - 1.0).contains(&method.source(stretch, at)));
@@ -86,9 +76,11 @@ fn resize(b: &mut Lowering) -> Result<Outputs> {
 }
 
 fn stretches(b: &mut Lowering, x: &Val) -> Result<Vec<Stretch>> {
-    let axes = b.axes_attr(x.rank())?;
+    let attrs = attrs::Resize::of(b.node);
+    let axes = axes_or_all(attrs.axes(), x.rank())?;
     let given = |position| b.optional(position).filter(|list| list.element_count() != 0);
-    let (scales, sizes) = if is_early_form(b) { (given(1), None) } else { (given(2), given(3)) };
+    let scales = given(attrs.scales().position);
+    let sizes = if attrs.is_legacy() { None } else { given(3) };
     let inputs: Vec<Dim> = axes.iter().map(|&axis| x.shape[axis].clone()).collect();
     let targets = if let Some(sizes) = sizes {
         let sizes = b.sizes(&sizes)?;
@@ -96,7 +88,7 @@ fn stretches(b: &mut Lowering, x: &Val) -> Result<Vec<Stretch>> {
         to_sizes(b, &inputs, sizes)
     } else {
         let as_scale = |known: &Known| known.scalar().map(|scale| scale.to_f64() as f32);
-        let scales: Vec<Option<f32>> = match (scales, b.attrs.floats("scales")) {
+        let scales: Vec<Option<f32>> = match (scales, attrs.scales().attribute) {
             (Some(scales), _) => b.elements(&scales)?.iter().map(as_scale).collect(),
             (None, Some(scales)) => scales.iter().copied().map(Some).collect(),
             (None, None) => return Err(invalid("it has neither scales nor sizes")),
@@ -138,10 +130,10 @@ fn to_sizes(b: &mut Lowering, inputs: &[Dim], sizes: Vec<Dim>) -> Vec<(Dim, Opti
         Some(size.fixed()? as f32 / input.fixed()?.max(1) as f32).filter(|_| *input != 0)
     };
     let ratios: Vec<Option<f32>> = inputs.iter().zip(&sizes).map(ratio).collect();
-    let choose = match b.text_attr("keep_aspect_ratio_policy", "stretch") {
-        "not_larger" => f32::min,
-        "not_smaller" => f32::max,
-        _ => return sizes.into_iter().zip(ratios).collect(),
+    let choose = match attrs::Resize::of(b.node).keep_aspect_ratio_policy() {
+        AspectRatioPolicy::NotLarger => f32::min,
+        AspectRatioPolicy::NotSmaller => f32::max,
+        AspectRatioPolicy::Stretch => return sizes.into_iter().zip(ratios).collect(),
     };
     let common = ratios.into_iter().reduce(|a, b| Some(choose(a?, b?))).flatten();
     let size = |input: &Dim| match common.zip(input.fixed()) {
@@ -180,24 +172,25 @@ fn cubic_weight(distance: f32, a: f32) -> f32 {
     }
 }
 
-impl Method<'_> {
+impl Method {
     /// Where an output position lies in the input. Single precision breaks ties as runtimes do.
     fn source(self, stretch: &Stretch, position: u64) -> f32 {
+        use ResizeCoordinates::*;
         let (at, scale, input) = (position as f32, stretch.scale.unwrap_or(1.0), stretch.length());
         let (output, [start, end]) = (stretch.output.fixed().unwrap_or(1) as f32, stretch.region);
         match self.coordinates {
-            "asymmetric" => at / scale,
-            "align_corners" | "pytorch_half_pixel" if output == 1.0 => 0.0,
-            "align_corners" => at * (input - 1.0) / (output - 1.0),
-            "tf_half_pixel_for_nn" => (at + 0.5) / scale,
-            "tf_crop_and_resize" if output == 1.0 => 0.5 * (start + end) * (input - 1.0),
-            "tf_crop_and_resize" => {
+            Asymmetric => at / scale,
+            AlignCorners | PytorchHalfPixel if output == 1.0 => 0.0,
+            AlignCorners => at * (input - 1.0) / (output - 1.0),
+            TfHalfPixelForNn => (at + 0.5) / scale,
+            TfCropAndResize if output == 1.0 => 0.5 * (start + end) * (input - 1.0),
+            TfCropAndResize => {
                 start * (input - 1.0) + at * (end - start) * (input - 1.0) / (output - 1.0)
             }
-            "half_pixel_symmetric" => {
+            HalfPixelSymmetric => {
                 input / 2.0 * (1.0 - output / (scale * input)) + (at + 0.5) / scale - 0.5
             }
-            _ => (at + 0.5) / scale - 0.5,
+            HalfPixel | PytorchHalfPixel => (at + 0.5) / scale - 0.5,
         }
     }
 
@@ -205,11 +198,11 @@ impl Method<'_> {
         let pick = |position| {
             let source = self.source(stretch, position);
             stretch.clamped(match self.rounding {
-                "by_scale" if stretch.scale < Some(1.0) => source.ceil(),
-                "floor" | "by_scale" => source.floor(),
-                "ceil" => source.ceil(),
-                "round_prefer_ceil" => (source + 0.5).floor(),
-                _ => (source - 0.5).ceil(),
+                None if stretch.scale < Some(1.0) => source.ceil(),
+                None | Some(NearestMode::Floor) => source.floor(),
+                Some(NearestMode::Ceil) => source.ceil(),
+                Some(NearestMode::RoundPreferCeil) => (source + 0.5).floor(),
+                Some(NearestMode::RoundPreferFloor) => (source - 0.5).ceil(),
             })
         };
         let picks = b.table(DType::I32, std::slice::from_ref(&stretch.output), |shape| {
@@ -230,7 +223,7 @@ impl Method<'_> {
         let taps = (1 - reach..=reach).map(move |tap| {
             let at = source.floor() + tap as f32;
             let distance = (at - source) * self.sharpness(stretch);
-            let weight = if self.mode == "cubic" {
+            let weight = if self.is_cubic {
                 cubic_weight(distance, self.cubic)
             } else {
                 (1.0 - distance.abs()).max(0.0)
@@ -248,7 +241,7 @@ impl Method<'_> {
     }
 
     fn interpolate(self, b: &mut Lowering, x: &Val, stretch: &Stretch) -> Result<Val> {
-        let radius = if self.mode == "cubic" { 2.0 } else { 1.0 };
+        let radius = if self.is_cubic { 2.0 } else { 1.0 };
         let reach = i64::from((radius / self.sharpness(stretch)).ceil() as i32);
         let table_shape = [stretch.output.clone(), Dim::from(2 * reach)];
         let all =

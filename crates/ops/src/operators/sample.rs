@@ -3,6 +3,7 @@
 use super::indexing::reflected;
 use super::prelude::*;
 use super::window::Window;
+use crate::attrs::{SampleMode, SamplePadding};
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::GridSample, grid_sample),
@@ -73,25 +74,26 @@ fn grid_sample(b: &mut Lowering) -> Result<Outputs> {
     );
     let rank = x.rank() - 2;
     b.unify(&grid.shape[rank + 1], &rank.into(), "the grid's coordinates and the input's axes")?;
-    let (count, taps_of): (usize, fn(&Expr) -> Vec<Tap>) = match b.text_attr("mode", "linear") {
-        "nearest" => {
+    let attrs = attrs::GridSample::of(b.node);
+    let (count, taps_of): (usize, fn(&Expr) -> Vec<Tap>) = match attrs.mode() {
+        SampleMode::Nearest => {
             (1, |position| vec![(position.round().to_compute_type(ComputeType::Int), 1.0.into())])
         }
-        "cubic" | "bicubic" => (4, cubic_taps),
-        _ => (2, linear_taps),
+        SampleMode::Cubic => (4, cubic_taps),
+        SampleMode::Linear => (2, linear_taps),
     };
     require_few_corners(count, rank)?;
-    let (aligned, padding) =
-        (b.attrs.flag("align_corners", false), b.text_attr("padding_mode", "zeros"));
+    let aligned = attrs.align_corners();
+    let padding = attrs.padding_mode();
     let along = |i: &[Expr], axis: usize| {
         // The grid lists the last axis first.
         let unit = grid.at([&i[..1], &i[2..], &[((rank - 1 - axis) as i64).into()]].concat()) + 1;
         let size = &x.shape[2 + axis];
         let position = if aligned { unit / 2 * (size - 1) } else { (unit * size - 1) / 2 };
         let pad = |(index, weight): Tap| match padding {
-            "border" => (index.clamp(0, size - 1), weight),
-            "reflection" => (reflected(index, size, aligned), weight),
-            _ => (index, weight),
+            SamplePadding::Border => (index.clamp(0, size - 1), weight),
+            SamplePadding::Reflection => (reflected(index, size, aligned), weight),
+            SamplePadding::Zeros => (index, weight),
         };
         taps_of(&position).into_iter().map(pad).collect()
     };
@@ -106,7 +108,8 @@ fn grid_sample(b: &mut Lowering) -> Result<Outputs> {
 fn affine_grid(b: &mut Lowering) -> Result<Outputs> {
     let (theta, sizes) = (b.input(0)?, b.sizes(&b.input(1)?)?);
     ensure!(matches!(sizes.len(), 4 | 5), "it needs 4 or 5 sizes, but has {}", sizes.len());
-    let (rank, aligned) = (sizes.len() - 2, b.attrs.flag("align_corners", false));
+    let rank = sizes.len() - 2;
+    let aligned = attrs::GridSample::of(b.node).align_corners();
     let expected = [sizes[0].clone(), rank.into(), (rank + 1).into()];
     b.unify_shapes(&theta.shape, &expected, "the matrices and the sizes")?;
     let body = |i: &[Expr]| {
@@ -130,8 +133,8 @@ fn deform_conv(b: &mut Lowering) -> Result<Outputs> {
     weights.require_rank_at_least(3, "the weights")?;
     let (window, rank) = (Window::sliding(b, &x.shape[2..], &weights.shape[2..])?, x.rank() - 2);
     require_few_corners(2, rank)?;
-    let (groups, offset_groups) =
-        (b.positive_attr("group", Some(1))?, b.positive_attr("offset_group", Some(1))?);
+    let groups = attrs::Conv::of(b.node).group()?;
+    let offset_groups = attrs::DeformConv::of(b.node).offset_group()?;
     let channels = b.unify(
         &x.shape[1],
         &(&weights.shape[1] * groups),

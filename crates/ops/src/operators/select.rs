@@ -8,28 +8,31 @@ pub(super) const DEFINITIONS: Definitions =
 
 fn top_k(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axis = b.axis_attr(-1, x.rank())?;
-    let count = match b.optional(1) {
+    let attrs = attrs::TopK::of(b.node);
+    let axis = normalize_axis(attrs.axis(), x.rank())?;
+    let k = attrs.k();
+    let count = match b.optional(k.position) {
         Some(count) => b.size(&count)?,
-        None => b.required_int("k")?.into(),
+        None => k.attribute.ok_or(OpError::MissingAttribute(k.name))?.into(),
     };
     ensure!(!x.shape[axis].is_below(&count), "it takes {count} of {} elements", x.shape[axis]);
-    let order = b.sort(&x, axis, b.attrs.flag("largest", true));
+    let order = b.sort(&x, axis, attrs.largest());
     let indices = b.narrow(&order, axis, 0, count);
     Ok([b.map(x.dtype, &indices.shape, |i| x.at_with(i, axis, indices.at(i))), indices].into())
 }
 
-/// The input and its `axis`; without that attribute, the input flattened.
-fn input_along_axis(b: &mut Lowering) -> Result<(Val, usize)> {
+/// The input and its `axis`; without an axis, the input flattened.
+fn input_along_axis(b: &mut Lowering, axis: Option<i64>) -> Result<(Val, usize)> {
     let x = b.input(0)?;
-    Ok(match b.attrs.int("axis") {
+    Ok(match axis {
         Some(axis) => (x.clone(), normalize_axis(axis, x.rank())?),
         None => (b.reshape(&x, &[x.element_count()]), 0),
     })
 }
 
 fn compress(b: &mut Lowering) -> Result<Outputs> {
-    let ((x, axis), condition) = (input_along_axis(b)?, b.input(1)?);
+    let (x, axis) = input_along_axis(b, attrs::Compress::of(b.node).axis())?;
+    let condition = b.input(1)?;
     let [length] = condition.dims("the condition")?;
     let condition = b.narrow(&condition, 0, 0, length.least(&x.shape[axis]));
     let kept = nonzero_positions(b, &condition)?;
@@ -42,7 +45,8 @@ fn unsorted(b: &mut Lowering, order: &Val, value: impl FnOnce(&[Expr]) -> Expr) 
 }
 
 fn unique(b: &mut Lowering) -> Result<Outputs> {
-    let (x, axis) = input_along_axis(b)?;
+    let attrs = attrs::Unique::of(b.node);
+    let (x, axis) = input_along_axis(b, attrs.axis())?;
     let (all, rest) = (&x.shape[axis..=axis], without(&x.shape, &[axis]));
     let width = Dim::product(&rest);
     let element =
@@ -70,7 +74,7 @@ fn unique(b: &mut Lowering) -> Result<Outputs> {
     let mut counts = b.map(DType::I64, &starts.shape, |i| {
         (&i[0] + 1).lt(&starts.shape[0]).select(starts.at([&i[0] + 1]), &all[0]) - starts.at(i)
     });
-    if !b.attrs.flag("sorted", true) {
+    if !attrs.sorted() {
         let by_appearance = b.sort(&firsts, 0, false);
         let places = unsorted(b, &by_appearance, |j| j[0].clone());
         (firsts, counts) =

@@ -65,15 +65,18 @@ fn position(b: &mut Lowering, operand: usize, length: usize, past_end: i64) -> R
 }
 
 fn concat(b: &mut Lowering) -> Result<Outputs> {
-    let (parts, stacks) = (elements(b)?, b.attrs.flag("new_axis", false));
+    let parts = elements(b)?;
+    let attrs = attrs::ConcatFromSequence::of(b.node);
+    let stacks = attrs.new_axis();
     let rank = parts.first().ok_or_else(|| invalid("its sequence is empty"))?.rank();
-    let axis = normalize_axis(b.required_int("axis")?, rank + usize::from(stacks))?;
+    let axis = normalize_axis(attrs.axis()?, rank + usize::from(stacks))?;
     Ok(if stacks { b.stack(&parts, axis)? } else { b.concat(&parts, axis)? }.into())
 }
 
 fn split(b: &mut Lowering) -> Result<Outputs> {
     let (x, given) = (b.input(0)?, b.optional(1));
-    let axis = b.axis_attr(0, x.rank())?;
+    let attrs = attrs::SplitToSequence::of(b.node);
+    let axis = normalize_axis(attrs.axis(), x.rank())?;
     let even = |chunk: Dim| {
         ensure!(!chunk.is_below(1), "its parts have length {chunk}");
         let count = x.shape[axis].ceil_div(&chunk).size().filter(|&count| count <= MAX_LENGTH);
@@ -89,7 +92,7 @@ fn split(b: &mut Lowering) -> Result<Outputs> {
     let (mut start, mut parts) = (Dim::ZERO, Vec::new());
     for length in lengths {
         let part = b.narrow(&x, axis, &start, &length);
-        let keeps_axis = given.is_some() || b.attrs.flag("keepdims", true);
+        let keeps_axis = given.is_some() || attrs.keepdims();
         parts.push(if keeps_axis { part } else { b.reshape(&part, &without(&x.shape, &[axis])) });
         start = start + length;
     }

@@ -17,7 +17,9 @@ fn shape(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     let rank = x.rank() as i64;
     let clamp = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
-    let (start, end) = (clamp(b.int_attr("start", 0)), clamp(b.int_attr("end", rank)));
+    let attrs = attrs::Shape::of(b.node);
+    let start = clamp(attrs.start());
+    let end = clamp(attrs.end().unwrap_or(rank));
     Ok(b.size_list(&x.shape[start..end.max(start)]).into())
 }
 
@@ -28,11 +30,13 @@ fn size(b: &mut Lowering) -> Result<Outputs> {
 
 fn reshape(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let requested: Vec<Known> = match b.attrs.ints("shape") {
+    let attrs = attrs::Reshape::of(b.node);
+    let target = attrs.shape();
+    let requested: Vec<Known> = match target.attribute {
         Some(sizes) => sizes.iter().map(|&size| Dim::from(size).into()).collect(),
-        None => b.elements(&b.input(1)?)?.to_vec(),
+        None => b.elements(&b.input(target.position)?)?.to_vec(),
     };
-    let zero_copies = !b.attrs.flag("allowzero", false);
+    let zero_copies = !attrs.allowzero();
     let (mut shape, mut inferred) = (Vec::with_capacity(requested.len()), None);
     for (axis, request) in requested.iter().enumerate() {
         shape.push(match request.dim() {
@@ -61,7 +65,7 @@ fn reshape(b: &mut Lowering) -> Result<Outputs> {
 
 fn flatten(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axis = b.int_attr("axis", 1);
+    let axis = attrs::Flatten::of(b.node).axis();
     let axis = if axis == x.rank() as i64 { x.rank() } else { normalize_axis(axis, x.rank())? };
     let (outer, inner) = x.shape.split_at(axis);
     Ok(b.reshape(&x, &[Dim::product(outer), Dim::product(inner)]).into())
@@ -69,7 +73,8 @@ fn flatten(b: &mut Lowering) -> Result<Outputs> {
 
 fn squeeze(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axes = match b.ints_attr_or_input("axes", 1)?.filter(|axes| !axes.is_empty()) {
+    let given = b.ints_of(attrs::Squeeze::of(b.node).axes())?;
+    let axes = match given.filter(|axes| !axes.is_empty()) {
         Some(axes) => normalize_axes(&axes, x.rank())?,
         None if x.shape.iter().any(|dim| dim.fixed().is_none() && !dim.depends_on_data()) => {
             return Err(unsupported("its rank depends on the value of a dimension"));
@@ -85,7 +90,8 @@ fn squeeze(b: &mut Lowering) -> Result<Outputs> {
 
 fn unsqueeze(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axes = b.ints_attr_or_input("axes", 1)?.ok_or(OpError::MissingAttribute("axes"))?;
+    let axes =
+        b.ints_of(attrs::Squeeze::of(b.node).axes())?.ok_or(OpError::MissingAttribute("axes"))?;
     let mut axes = normalize_axes(&axes, x.rank() + axes.len())?;
     axes.sort_unstable();
     let shape = axes.iter().fold(x.shape.to_vec(), |shape, &axis| inserted(&shape, axis, 1));

@@ -1,6 +1,7 @@
 //! Operators whose shapes are known, but which cannot run.
 
 use super::prelude::*;
+use crate::attrs::PixelFormat;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::StringConcat, |b| {
@@ -18,22 +19,23 @@ pub(super) const DEFINITIONS: Definitions = &[
     }),
     (Op::TfIdfVectorizer, |b| {
         described(b, |b, x| {
-            let largest = b.attrs.ints("ngram_indexes").and_then(|indexes| indexes.iter().max());
+            let largest = attrs::TfIdfVectorizer::of(b.node).ngram_indexes()?.iter().max();
             let largest = largest.ok_or(OpError::MissingAttribute("ngram_indexes"))?;
             Ok(vec![(DType::F32, with_last(x, Dim::from(*largest) + 1))])
         })
     }),
     (Op::ImageDecoder, |b| {
         described(b, |b, _| {
-            let channels = if b.text_attr("pixel_format", "RGB") == "Grayscale" { 1 } else { 3 };
+            let format = attrs::ImageDecoder::of(b.node).pixel_format();
+            let channels = if format == PixelFormat::Grayscale { 1 } else { 3 };
             Ok(vec![(DType::U8, vec![b.fresh_size(), b.fresh_size(), channels.into()])])
         })
     }),
     (Op::DequantizePacked, |b| {
         described(b, |b, _| {
-            let shape = b.attrs.ints("shape").ok_or(OpError::MissingAttribute("shape"))?;
-            let dtype = b.dtype_attr("output_dtype")?.unwrap_or(DType::F32);
-            Ok(vec![(dtype, shape.iter().map(|&size| size.into()).collect())])
+            let attrs = attrs::DequantizePacked::of(b.node);
+            let shape = fixed_dims(attrs.shape()?);
+            Ok(vec![(attrs.output_dtype()?, shape)])
         })
     }),
 ];

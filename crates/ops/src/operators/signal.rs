@@ -10,8 +10,8 @@ pub(super) const DEFINITIONS: Definitions = &[
     (Op::HannWindow, |b| cosine_window(b, [0.5, 0.5, 0.0])),
     (Op::BlackmanWindow, |b| cosine_window(b, [0.42, 0.5, 0.08])),
     (Op::HammingWindow, |b| {
-        let [alpha, beta] = if b.opset < 29 { [25.0 / 46.0, 21.0 / 46.0] } else { [0.54, 0.46] };
-        cosine_window(b, [b.float_attr("alpha", alpha), b.float_attr("beta", beta), 0.0])
+        let attrs = attrs::HammingWindow::of(b.node);
+        cosine_window(b, [attrs.alpha(), attrs.beta(), 0.0])
     }),
     (Op::MelWeightMatrix, mel_weights),
 ];
@@ -53,13 +53,15 @@ fn require_parts(x: &Val) -> Result<()> {
 fn dft(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
     require_parts(&x)?;
+    let attrs = attrs::Dft::of(b.node);
     let axis = match b.optional(2) {
         Some(axis) => b.int(&axis)?,
-        None => b.int_attr("axis", if b.opset < 20 { 1 } else { -2 }),
+        None => attrs.axis(),
     };
     let (axis, last) = (normalize_axis(axis, x.rank())?, x.rank() - 1);
     ensure!(axis < last, "it cannot transform the axis of real and imaginary parts");
-    let (inverse, one_sided) = (b.attrs.flag("inverse", false), b.attrs.flag("onesided", false));
+    let inverse = attrs.inverse();
+    let one_sided = attrs.onesided();
     let to_real = inverse && one_sided;
     let length = match b.optional(1) {
         Some(length) => b.size(&length)?,
@@ -94,8 +96,8 @@ fn stft(b: &mut Lowering) -> Result<Outputs> {
         (None, None) => samples.clone(),
     };
     let roots = Roots::new(b, signal.dtype, &length, false)?;
-    let bins =
-        if b.attrs.flag("onesided", true) { length.floor_div(2) + 1 } else { length.clone() };
+    let one_sided = attrs::Stft::of(b.node).onesided();
+    let bins = if one_sided { length.floor_div(2) + 1 } else { length.clone() };
     let shape = [batch, (samples - &length).floor_div(&step) + 1, bins, 2.into()];
     Ok(b.reduce(ReduceOp::Sum, signal.dtype, &shape, &[length], |i, j| {
         let term =
@@ -105,14 +107,11 @@ fn stft(b: &mut Lowering) -> Result<Outputs> {
     .into())
 }
 
-fn output_type(b: &Lowering) -> Result<DType> {
-    Ok(b.dtype_attr("output_datatype")?.unwrap_or(DType::F32))
-}
-
 fn cosine_window(b: &mut Lowering, [level, first, second]: [f32; 3]) -> Result<Outputs> {
     let size = b.size(&b.input(0)?)?;
-    let period = &size - i64::from(!b.attrs.flag("periodic", true));
-    Ok(b.map(output_type(b)?, &[size], |i| {
+    let attrs = attrs::CosineWindow::of(b.node);
+    let period = &size - i64::from(!attrs.periodic());
+    Ok(b.map(attrs.output_datatype()?, &[size], |i| {
         let angle = &i[0] * TAU / period;
         (&angle * 2).cos() * second - angle.cos() * first + level
     })
@@ -133,7 +132,8 @@ fn mel_weights(b: &mut Lowering) -> Result<Outputs> {
         let hertz = move |k: u64| 700.0 * (low + (high - low) * k as f64 / count as f64).exp_m1();
         (0..count).map(move |k| (bins * hertz(k) / rate).floor())
     })?;
-    Ok(b.map(output_type(b)?, &[length.floor_div(2) + 1, filters], |i| {
+    let dtype = attrs::MelWeightMatrix::of(b.node).output_datatype()?;
+    Ok(b.map(dtype, &[length.floor_div(2) + 1, filters], |i| {
         let ([left, peak, right], bin) =
             ([0, 1, 2].map(|k| corners.at([&i[1] + k])), i[0].to_float());
         let slope = bin.lt(&peak).select(

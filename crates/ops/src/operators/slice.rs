@@ -2,6 +2,7 @@
 
 use super::indexing::reflected;
 use super::prelude::*;
+use crate::attrs::{AttrOrInput, PadMode};
 
 pub(super) const DEFINITIONS: Definitions =
     &[(Op::Slice, slice), (Op::Split, split), (Op::Concat, concat), (Op::Pad, pad)];
@@ -15,27 +16,29 @@ fn concat(b: &mut Lowering) -> Result<Outputs> {
     if parts.iter().any(|part| part.rank() != parts[0].rank()) {
         parts.retain(|part| *part.shape != [Dim::ZERO]);
     }
-    let axis = b.axis_attr(1, parts.first().map_or(0, Val::rank))?;
+    let axis =
+        normalize_axis(attrs::Concat::of(b.node).axis(), parts.first().map_or(0, Val::rank))?;
     Ok(b.concat(&parts, axis)?.into())
 }
 
 /// The `axes` attribute or input, which defaults to the first `count`.
 fn leading_axes_or_given(
     b: &mut Lowering,
-    position: usize,
+    axes: AttrOrInput<&[i64]>,
     count: usize,
     rank: usize,
 ) -> Result<Vec<usize>> {
-    let axes = b.ints_attr_or_input("axes", position)?;
+    let axes = b.ints_of(axes)?;
     normalize_axes(&axes.unwrap_or_else(|| (0..count as i64).collect()), rank)
 }
 
 fn slice(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let starts = b.dims_attr_or_input("starts", 1)?.ok_or(OpError::MissingInput(1))?;
-    let ends = b.dims_attr_or_input("ends", 2)?.ok_or(OpError::MissingInput(2))?;
-    let axes = leading_axes_or_given(b, 3, starts.len(), x.rank())?;
-    let steps = b.dims_attr_or_input("steps", 4)?.unwrap_or_else(|| vec![Dim::ONE; starts.len()]);
+    let attrs = attrs::Slice::of(b.node);
+    let starts = b.dims_of(attrs.starts())?.ok_or(OpError::MissingInput(1))?;
+    let ends = b.dims_of(attrs.ends())?.ok_or(OpError::MissingInput(2))?;
+    let axes = leading_axes_or_given(b, attrs.axes(), starts.len(), x.rank())?;
+    let steps = b.dims_of(attrs.steps())?.unwrap_or_else(|| vec![Dim::ONE; starts.len()]);
     let lengths = [ends.len(), axes.len(), steps.len()];
     ensure!(lengths == [starts.len(); 3], "its starts, ends, axes and steps differ in length");
 
@@ -89,11 +92,13 @@ fn from_front(bound: &Dim, size: &Dim) -> Option<Dim> {
 
 fn split(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axis = b.axis_attr(0, x.rank())?;
+    let attrs = attrs::Split::of(b.node);
+    let axis = normalize_axis(attrs.axis(), x.rank())?;
     let (total, count) = (&x.shape[axis], b.node.outputs.len());
-    let sizes = match (b.optional(1), b.attrs.ints("split")) {
+    let split = attrs.split();
+    let sizes = match (b.optional(split.position), split.attribute) {
         (Some(sizes), _) if sizes.element_count() != 0 => b.sizes(&sizes)?,
-        (_, Some(sizes)) => sizes.iter().map(|&size| size.into()).collect(),
+        (_, Some(sizes)) => fixed_dims(sizes),
         _ => {
             ensure!(count > 0, "it has no outputs");
             let even = total.ceil_div(count);
@@ -119,13 +124,16 @@ fn split(b: &mut Lowering) -> Result<Outputs> {
 
 fn pad(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let pads = b.dims_attr_or_input("pads", 1)?.ok_or(OpError::MissingInput(1))?;
-    let axes = leading_axes_or_given(b, 3, x.rank(), x.rank())?;
+    let attrs = attrs::Pad::of(b.node);
+    let pads = b.dims_of(attrs.pads())?.ok_or(OpError::MissingInput(1))?;
+    let axes = leading_axes_or_given(b, attrs.axes(), x.rank(), x.rank())?;
     ensure!(pads.len() == 2 * axes.len(), "it has {} pads for {} axes", pads.len(), axes.len());
-    let mode = b.text_attr("mode", "constant");
-    ensure!(["constant", "edge", "reflect", "wrap"].contains(&mode), "'{mode}' is no padding mode");
-    let filler = b.optional(2).filter(|value| value.element_count() != 0).map(|value| value.item());
-    let filler = filler.or(b.attrs.float("value").map(Expr::from)).unwrap_or(false.into());
+    let mode = attrs.mode()?;
+    let value = attrs.value();
+    let filler = match b.optional(value.position) {
+        Some(operand) if operand.element_count() != 0 => operand.item(),
+        _ => value.attribute.map_or(false.into(), Expr::from),
+    };
 
     let mut shape = x.shape.to_vec();
     for (k, &axis) in axes.iter().enumerate() {
@@ -140,10 +148,10 @@ fn pad(b: &mut Lowering) -> Result<Outputs> {
                 (&i[axis] - (&pads[k] + &cut), &(&x.shape[axis] - &cut - cut_after));
             let kept = match mode {
                 _ if pads[k].is_at_most(0) && pads[k + axes.len()].is_at_most(0) => index,
-                "edge" => index.clamp(0, size - 1),
-                "wrap" => (index % size + size) % size,
-                "reflect" => reflected(index, size, true),
-                _ => {
+                PadMode::Edge => index.clamp(0, size - 1),
+                PadMode::Wrap => (index % size + size) % size,
+                PadMode::Reflect => reflected(index, size, true),
+                PadMode::Constant => {
                     inside = inside & index.within(size);
                     index
                 }

@@ -11,17 +11,15 @@ pub(super) const DEFINITIONS: Definitions = &[
 
 type RowFunction = fn(&mut Lowering, &Val, usize) -> Val;
 
-/// Before opset 13, everything from the axis onwards is one row.
 fn along_axis(b: &mut Lowering, body: RowFunction) -> Result<Outputs> {
     let x = b.input(0)?;
-    if b.opset >= 13 {
-        let axis = b.axis_attr(-1, x.rank())?;
-        return Ok(body(b, &x, axis).into());
-    }
-    let axis = b.axis_attr(1.min(x.rank() as i64 - 1), x.rank())?;
-    Ok(flattened(b, &x, axis, body).into())
+    let attrs = attrs::Softmax::of(b.node);
+    let axis = attrs.axis_in(x.rank())?;
+    let y = if attrs.flattens() { flattened(b, &x, axis, body) } else { body(b, &x, axis) };
+    Ok(y.into())
 }
 
+/// Applies `body` with everything from `axis` onwards as one row.
 fn flattened(b: &mut Lowering, x: &Val, axis: usize, body: RowFunction) -> Val {
     let rows = b.reshape(x, &inserted(&x.shape[..axis], axis, Dim::product(&x.shape[axis..])));
     let result = body(b, &rows, axis);

@@ -1,6 +1,7 @@
 //! The geometry of a window that slides over the spatial axes.
 
 use super::prelude::*;
+use crate::attrs::{AutoPad, WindowLists};
 
 /// One spatial axis.
 pub(super) struct Slide {
@@ -45,15 +46,7 @@ impl Window {
     pub fn from_attrs(b: &Lowering, input: &[Dim], kernel: &[Dim]) -> Result<Window> {
         let rank = input.len();
         ensure!(kernel.len() == rank, "a kernel of shape {kernel:?} cannot slide over {input:?}");
-        let list = |name: &str, length: usize, least: i64| {
-            let given = b.attrs.ints(name).filter(|list| !list.is_empty());
-            let list = given.map_or_else(|| vec![least; length], <[i64]>::to_vec);
-            let valid = list.len() == length && list.iter().all(|&value| value >= least);
-            ensure!(valid, "'{name}' must be {length} values of {least} or more, but is {list:?}");
-            Ok(list)
-        };
-        let (strides, dilations, pads) =
-            (list("strides", rank, 1)?, list("dilations", rank, 1)?, list("pads", 2 * rank, 0)?);
+        let WindowLists { strides, dilations, pads } = attrs::Window::of(b.node).lists(rank)?;
         let slide = |axis: usize| Slide {
             input: input[axis].clone(),
             output: input[axis].clone(),
@@ -74,26 +67,27 @@ impl Window {
     /// The window of a pooling. One that is too wide by less than its stride still takes what
     /// there is, as in ONNX Runtime and in ONNX's shape inference.
     pub fn pooling(b: &Lowering, input: &[Dim]) -> Result<Window> {
-        Window::fitted(b, input, &kernel_attr(b)?, true)
+        Window::fitted(b, input, &kernel_shape(b)?, true)
     }
 
     /// Applies `auto_pad` and `ceil_mode`.
     fn fitted(b: &Lowering, input: &[Dim], kernel: &[Dim], may_overhang: bool) -> Result<Window> {
         let mut window = Window::from_attrs(b, input, kernel)?;
-        let auto_pad = b.text_attr("auto_pad", "NOTSET");
+        let attrs = attrs::Window::of(b.node);
+        let auto_pad = attrs.auto_pad();
         for slide in &mut window.0 {
-            if auto_pad.starts_with("SAME") {
+            if auto_pad.is_same() {
                 slide.output = slide.input.ceil_div(slide.stride);
                 let total = (&slide.output - 1) * slide.stride + slide.span() - &slide.input;
-                slide.share_padding(total.greatest(0), auto_pad == "SAME_LOWER");
+                slide.share_padding(total.greatest(0), auto_pad == AutoPad::SameLower);
                 continue;
             }
-            if auto_pad == "VALID" {
+            if auto_pad == AutoPad::Valid {
                 slide.share_padding(Dim::ZERO, false);
             }
             let padded = &slide.input + &slide.pad_before + &slide.pad_after;
             let travel = &padded - slide.span();
-            let rounds_up = b.attrs.flag("ceil_mode", false) || may_overhang && travel.is_below(0);
+            let rounds_up = attrs.ceil_mode() || may_overhang && travel.is_below(0);
             slide.output = if rounds_up {
                 // The last window must still start before the trailing padding.
                 let last_start = (&slide.input + &slide.pad_before - 1).floor_div(slide.stride);
@@ -134,11 +128,11 @@ impl Window {
 }
 
 /// The `kernel_shape` attribute.
-pub(super) fn kernel_attr(b: &Lowering) -> Result<Vec<Dim>> {
-    let kernel = b.attrs.ints("kernel_shape").ok_or(OpError::MissingAttribute("kernel_shape"))?;
+pub(super) fn kernel_shape(b: &Lowering) -> Result<Vec<Dim>> {
+    let kernel = attrs::Window::of(b.node).kernel_shape()?;
     ensure!(
         kernel.iter().all(|&size| size > 0),
         "'kernel_shape' must be positive, but is {kernel:?}"
     );
-    Ok(kernel.iter().map(|&size| size.into()).collect())
+    Ok(fixed_dims(kernel))
 }

@@ -5,6 +5,7 @@ use tensorscope_graph::{DType, DeclaredDim, Graph, Op, Scalar, Tensor, ValueId, 
 use super::RunError;
 use super::seed::Spread;
 use super::usage::{Usage, Use, extent, index_bound};
+use crate::attrs;
 use crate::bindings::Bindings;
 use crate::error::GraphError;
 use crate::infer::{Typing, infer};
@@ -109,9 +110,9 @@ impl Maker<'_> {
         let keys = || Some(of(0, 1)?.saturating_add(of(3, 2).unwrap_or(0)));
         match (node.op, position) {
             (Op::LSTM | Op::GRU | Op::RNN | Op::DynamicQuantizeLSTM, 4) => {
-                of(0, node.attrs.int("layout").unwrap_or(0))
+                of(0, attrs::Recurrent::of(node).batch_first().into())
             }
-            (Op::ReverseSequence, 1) => of(0, node.attrs.int("time_axis").unwrap_or(0)),
+            (Op::ReverseSequence, 1) => of(0, attrs::ReverseSequence::of(node).time_axis()),
             (Op::GroupQueryAttention, 5) => keys()?.checked_sub(1),
             (Op::GroupQueryAttention, 6) => keys(),
             (Op::Attention, 6) => of(1, -2),

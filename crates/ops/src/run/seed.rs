@@ -10,6 +10,7 @@ use tensorscope_graph::{
 };
 
 use super::usage::{Usage, Use, index_bound};
+use crate::attrs;
 use crate::bindings::Bindings;
 use crate::infer::{Typing, infer};
 
@@ -183,7 +184,7 @@ fn float_role((node, position): Use, shape: &[u64]) -> Option<Spread> {
         | (DynamicQuantizeLSTM, 8 | 10)
         | (QLinearConv | QLinearMatMul | QGemm, 1 | 4) => Spread { low: 0.002, high: 0.004 },
         (Conv | FusedConv | DeformConv | CausalConvWithState, 1) => summed_over(rest),
-        (Gemm | FusedGemm, 1) if node.attrs.flag("transB", false) => summed_over(last),
+        (Gemm | FusedGemm, 1) if attrs::Gemm::of(node).trans_b() => summed_over(last),
         (Gemm | FusedGemm | MsAttention, 1) => summed_over(first),
         (MatMul | FusedMatMul, 1) => {
             summed_over(&shape[shape.len().saturating_sub(2)..][..first.len()])

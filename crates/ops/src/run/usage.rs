@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tensorscope_graph::{Dim, Graph, Node, Op, ValueId};
 
+use crate::attrs;
 use crate::infer::Typing;
 use crate::lowering::normalize_axis;
 
@@ -50,7 +51,7 @@ impl<'g> Usage<'g> {
 fn passed_on(node: &Node, position: usize) -> Option<ValueId> {
     use Op::*;
     match (node.op, position) {
-        (Call, _) => node.attrs.body("body")?.inputs.get(position).copied(),
+        (Call, _) => attrs::Subgraph::of(node).body().ok()?.inputs.get(position).copied(),
         (Cast | CastLike | Identity | Reshape | Flatten | Squeeze | Unsqueeze, 0)
         | (Transpose | Expand | Tile | Slice | Split | Gather, 0)
         | (Where, 1 | 2)
@@ -68,12 +69,13 @@ pub(super) fn extent(typing: &Typing, node: &Node, operand: usize, axis: i64) ->
 /// If the operand is an index, how many valid values it has; 1 where that is not known.
 pub(super) fn index_bound(typing: Option<&Typing>, (node, position): Use) -> Option<u64> {
     use Op::*;
-    let axis = |name| node.attrs.int(name).unwrap_or(0);
+
     let of = |operand, axis| extent(typing?, node, operand, axis);
     let smallest = || typing?.shape(node.input(0)?)?.iter().filter_map(Dim::size).min();
     let bound = match (node.op, position) {
-        (Gather | GatherElements | Scatter | ScatterElements, 1) => of(0, axis("axis")),
-        (GatherBlockQuantized, 1) => of(0, axis("gather_axis")),
+        (Gather | GatherElements, 1) => of(0, attrs::Gather::of(node).axis()),
+        (Scatter | ScatterElements, 1) => of(0, attrs::Scatter::of(node).axis()),
+        (GatherBlockQuantized, 1) => of(0, attrs::GatherBlockQuantized::of(node).gather_axis()),
         (GatherND | ScatterND, 1) => smallest(),
         (EmbedLayerNormalization, 0) => of(2, 0),
         (EmbedLayerNormalization, 1) => of(4, 0),

@@ -6,7 +6,8 @@ use crate::operators::normalize::{scale_and_shift, standardize};
 use crate::operators::prelude::*;
 
 pub(super) fn group_query(b: &mut Lowering) -> Result<Outputs> {
-    if b.attrs.flag("sliding_window_cache", false) || b.optional(12).is_some() {
+    let attrs = attrs::GroupQueryAttention::of(b.node);
+    if attrs.sliding_window_cache() || b.optional(12).is_some() {
         return Err(unsupported("a quantized or window-sized cache is not supported"));
     }
     let mut new = new_heads(b)?;
@@ -17,14 +18,15 @@ pub(super) fn group_query(b: &mut Lowering) -> Result<Outputs> {
     let earlier = b.map(DType::I32, &[batch], |i| {
         (last_keys.at(i) + 1 - valid.map_or(Expr::from(&queries), |valid| valid.at(i))).max(0)
     });
-    new.query = prepared(b, &new.query, 14, "q_norm_epsilon", &earlier)?;
-    new.key = prepared(b, &new.key, 15, "k_norm_epsilon", &earlier)?;
+    new.query = prepared(b, &new.query, 14, attrs.q_norm_epsilon(), &earlier)?;
+    new.key = prepared(b, &new.key, 15, attrs.k_norm_epsilon(), &earlier)?;
     let key = written(b, 3, &new.key, &earlier, &total)?;
     let heads =
         Heads { key, value: written(b, 4, &new.value, &earlier, &total)?, query: new.query };
 
-    let (bias, is_causal) = (b.optional(10), b.attrs.flag("causal", true));
-    let window = b.attrs.int("local_window_size").filter(|&size| size >= 0);
+    let bias = b.optional(10);
+    let is_causal = attrs.causal();
+    let window = attrs.local_window_size();
     let attended = heads.attend(b, f32::MIN, |i| {
         let behind = earlier.at([&i[0]]) + &i[2] - &i[3];
         let bounds =
@@ -43,13 +45,16 @@ pub(super) fn group_query(b: &mut Lowering) -> Result<Outputs> {
 /// This step's heads, from three inputs or from one that packs them.
 fn new_heads(b: &mut Lowering) -> Result<Heads> {
     let x = b.input(0)?;
+    let attrs = attrs::GroupQueryAttention::of(b.node);
     if let Some(key) = b.optional(1) {
-        let (query, key) =
-            (split_heads(b, &x, "num_heads")?, split_heads(b, &key, "kv_num_heads")?);
-        return Ok(Heads { query, key, value: split_heads(b, &b.input(2)?, "kv_num_heads")? });
+        return Ok(Heads {
+            query: split_heads(b, &x, attrs.num_heads())?,
+            key: split_heads(b, &key, attrs.kv_num_heads())?,
+            value: split_heads(b, &b.input(2)?, attrs.kv_num_heads())?,
+        });
     }
-    let (heads, shared) =
-        (b.positive_attr("num_heads", None)?, b.positive_attr("kv_num_heads", None)?);
+    let heads = attrs.num_heads()?;
+    let shared = attrs.kv_num_heads()?;
     let [_, _, width] = x.dims("the packed input")?;
     let size = share(&width, &(Dim::from(shared) * 2 + heads), "columns")?;
     Ok(Heads {
@@ -64,20 +69,21 @@ fn prepared(
     b: &mut Lowering,
     x: &Val,
     position: usize,
-    epsilon: &str,
+    epsilon: Option<f32>,
     earlier: &Val,
 ) -> Result<Val> {
+    let attrs = attrs::GroupQueryAttention::of(b.node);
     let mut x = x.clone();
     if let Some(weight) = b.optional(position) {
-        let epsilon = b.float_attr(epsilon, b.float_attr("qk_norm_epsilon", 1e-6));
+        let epsilon = epsilon.unwrap_or(attrs.qk_norm_epsilon());
         let standard = standardize(b, &x, &[3], epsilon, false).value;
         x = scale_and_shift(b, x.dtype, &standard, &weight, None)?;
     }
-    if !b.attrs.flag("do_rotary", false) {
+    if !attrs.do_rotary() {
         return Ok(x);
     }
     let positions = b.optional(9);
-    Rotation::read(b, 7, "rotary_interleaved")?.apply(b, &x, |i| match &positions {
+    Rotation::read(b, 7, attrs.rotary_interleaved())?.apply(b, &x, |i| match &positions {
         Some(positions) => vec![positions.at_broadcast(&[i[0].clone(), i[2].clone()])],
         None => vec![earlier.at([&i[0]]) + &i[2]],
     })
@@ -108,7 +114,7 @@ fn written(
 /// A sink adds a term to the softmax's denominator, which scales the whole row of the output.
 fn with_sink(b: &mut Lowering, Attended { scores, output, .. }: &Attended) -> Val {
     let sinks = b.optional(11);
-    if sinks.is_none() && b.int_attr("smooth_softmax", 0) != 1 {
+    if sinks.is_none() && attrs::GroupQueryAttention::of(b.node).smooth_softmax() != 1 {
         return output.clone();
     }
     let odds = b.reduce_axes(ReduceOp::Sum, scores.dtype, &scores.shape, &[3], |i| {

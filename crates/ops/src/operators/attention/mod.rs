@@ -50,7 +50,7 @@ impl Heads {
 
     /// A product of a query and a key under the node's `scale`.
     fn scaled(&self, b: &Lowering, product: Expr) -> Expr {
-        match (b.attrs.float("scale").filter(|&scale| scale != 0.0), self.query.shape[3].fixed()) {
+        match (attrs::AttentionScores::of(b.node).scale(), self.query.shape[3].fixed()) {
             (Some(scale), _) => product * scale,
             (None, Some(size)) => product * (size as f64).sqrt().recip(),
             (None, None) => product / Expr::from(&self.query.shape[3]).sqrt(),
@@ -94,7 +94,7 @@ impl Heads {
 
 /// A score under the node's `softcap`.
 fn capped(b: &Lowering, score: Expr) -> Expr {
-    let cap = b.float_attr("softcap", 0.0);
+    let cap = attrs::AttentionScores::of(b.node).softcap();
     if cap > 0.0 { (score / cap).tanh() * cap } else { score }
 }
 
@@ -105,12 +105,14 @@ fn cut_heads(b: &mut Lowering, x: &Val, first: &Dim, heads: i64, size: &Dim) -> 
     Ok(b.map(x.dtype, &shape, |i| x.at([&i[0], &i[2], &(&i[1] * size + &i[3] + first)])))
 }
 
-/// All the columns of `[batch, position, column]` as heads. Rank 4 is taken to be heads already.
-fn split_heads(b: &mut Lowering, x: &Val, count_attr: &'static str) -> Result<Val> {
+/// All the columns of `[batch, position, column]` as heads. Rank 4 is taken to be heads already,
+/// and then `heads` may be an error.
+fn split_heads(b: &mut Lowering, x: &Val, heads: Result<i64>) -> Result<Val> {
     if x.rank() == 4 {
         return Ok(x.clone());
     }
-    let ([_, _, width], heads) = (x.dims("a sequence")?, b.positive_attr(count_attr, None)?);
+    let [_, _, width] = x.dims("a sequence")?;
+    let heads = heads?;
     cut_heads(b, x, &Dim::ZERO, heads, &share(&width, &heads.into(), "columns")?)
 }
 

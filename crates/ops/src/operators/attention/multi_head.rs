@@ -27,14 +27,15 @@ fn attend(
     mask: Option<Val>,
     bias: Option<Val>,
 ) -> Result<Attended> {
-    if b.attrs.flag("do_rotary", false) {
+    let attrs = attrs::MultiHeadAttention::of(b.node);
+    if attrs.do_rotary() {
         b.cannot_run("attention with its own rotary embedding")?;
     }
     if let Some(bias) = &bias {
         b.require_broadcast(bias, &heads.score_shape(), "the attention bias")?;
     }
-    let is_causal = b.attrs.flag("unidirectional", false) && heads.query.shape[2] != 1;
-    let penalty = b.float_attr("mask_filter_value", -10_000.0);
+    let is_causal = attrs.unidirectional() && heads.query.shape[2] != 1;
+    let penalty = attrs.mask_filter_value();
     heads.attend(b, f32::MIN, |i| {
         let padding = mask
             .iter()
@@ -77,11 +78,12 @@ fn from_projection(
     past: Option<Val>,
     bias: Option<Val>,
 ) -> Result<Outputs> {
-    refuse_shared_buffer(b.attrs.flag("past_present_share_buffer", false))?;
-    let ([_, _, columns], count) =
-        (projected.dims("the input")?, b.positive_attr("num_heads", None)?);
-    let widths = match b.attrs.ints("qkv_hidden_sizes") {
-        Some(&[query, key, value]) => [query, key, value].map(Dim::from),
+    let attrs = attrs::MultiHeadAttention::of(b.node);
+    refuse_shared_buffer(attrs.past_present_share_buffer())?;
+    let [_, _, columns] = projected.dims("the input")?;
+    let count = attrs.num_heads()?;
+    let widths = match attrs.qkv_hidden_sizes() {
+        &[query, key, value] => [query, key, value].map(Dim::from),
         _ => [(); 3].map(|()| columns.floor_div(3)),
     };
     b.unify(
@@ -111,7 +113,9 @@ fn from_projection(
 fn operand_heads(b: &mut Lowering, k: usize) -> Result<Val> {
     let is_packed = |x: &Val| x.rank() == 5;
     let packed = (0..=k.min(1)).find_map(|at| Some((b.optional(at).filter(is_packed)?, k - at)));
-    let Some((packed, slot)) = packed else { return split_heads(b, &b.input(k)?, "num_heads") };
+    let Some((packed, slot)) = packed else {
+        return split_heads(b, &b.input(k)?, attrs::MultiHeadAttention::of(b.node).num_heads());
+    };
     let [batch, length, heads, _, size] = packed.dims("a packed input")?;
     Ok(b.map(packed.dtype, &[batch, heads, length, size], |i| {
         packed.at([&i[0], &i[2], &i[1], &(slot as i64).into(), &i[3]])

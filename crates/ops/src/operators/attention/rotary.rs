@@ -12,15 +12,15 @@ pub(super) struct Rotation {
 
 impl Rotation {
     /// The cosines are input `position`, and the sines follow.
-    pub fn read(b: &mut Lowering, position: usize, interleaved_attr: &str) -> Result<Rotation> {
+    pub fn read(b: &mut Lowering, position: usize, interleaved: bool) -> Result<Rotation> {
         let (cosines, sines) = (b.input(position)?, b.input(position + 1)?);
         cosines.require_rank_at_least(2, "the table of cosines")?;
         b.unify_shapes(&cosines.shape, &sines.shape, "the tables of cosines and sines")?;
-        let pairs = match b.int_attr("rotary_embedding_dim", 0) {
-            size @ 1.. => Dim::from(size / 2),
-            _ => cosines.shape[cosines.rank() - 1].clone(),
+        let pairs = match attrs::RotaryEmbedding::of(b.node).rotary_embedding_dim() {
+            Some(size) => Dim::from(size / 2),
+            None => cosines.shape[cosines.rank() - 1].clone(),
         };
-        Ok(Rotation { cosines, sines, pairs, interleaved: b.attrs.flag(interleaved_attr, false) })
+        Ok(Rotation { cosines, sines, pairs, interleaved })
     }
 
     /// Turns the last axis of a rank-4 tensor. `row` gives the place of an element's angles.
@@ -57,9 +57,9 @@ impl Rotation {
             return Ok(self.apply(b, &x, |i| row([i[0].clone(), i[2].clone()]))?.into());
         }
         let [batch, length, width] = x.dims("the input")?;
-        let size = match b.int_attr("num_heads", 0) {
-            heads @ 1.. => share(&width, &heads.into(), "columns")?,
-            _ => &self.pairs * 2,
+        let size = match attrs::RotaryEmbedding::of(b.node).num_heads() {
+            Some(heads) => share(&width, &heads.into(), "columns")?,
+            None => &self.pairs * 2,
         };
         let heads = b.reshape(&x, &[batch, length, share(&width, &size, "columns")?, size]);
         let turned = self.apply(b, &heads, |i| row([i[0].clone(), i[1].clone()]))?;
@@ -68,7 +68,8 @@ impl Rotation {
 }
 
 pub(super) fn standard(b: &mut Lowering) -> Result<Outputs> {
-    let (rotation, positions) = (Rotation::read(b, 1, "interleaved")?, b.optional(3));
+    let rotation = Rotation::read(b, 1, attrs::RotaryEmbedding::of(b.node).interleaved())?;
+    let positions = b.optional(3);
     rotation.apply_to_input(b, |[batch, position]| match positions {
         Some(positions) => vec![positions.at_broadcast(&[batch, position])],
         None if rotation.cosines.shape[0] == 1 => vec![0.into(), position],
@@ -78,11 +79,10 @@ pub(super) fn standard(b: &mut Lowering) -> Result<Outputs> {
 
 pub(super) fn microsoft(b: &mut Lowering) -> Result<Outputs> {
     let positions = b.input(1)?;
+    let rotation = Rotation::read(b, 2, attrs::RotaryEmbedding::of(b.node).interleaved())?;
     // A single position is that of the first token.
-    Rotation::read(b, 2, "interleaved")?.apply_to_input(b, |token| {
-        match positions.element_count() == 1 {
-            true => vec![positions.item() + &token[1]],
-            false => vec![positions.at_broadcast(&token)],
-        }
+    rotation.apply_to_input(b, |token| match positions.element_count() == 1 {
+        true => vec![positions.item() + &token[1]],
+        false => vec![positions.at_broadcast(&token)],
     })
 }

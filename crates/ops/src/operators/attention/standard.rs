@@ -47,7 +47,7 @@ impl Masking {
     }
 
     /// Zeroes the rows of `x` whose query sees no key at all.
-    fn blank_blind_rows(&self, b: &mut Lowering, x: &Val) -> Val {
+    fn zero_masked_rows(&self, b: &mut Lowering, x: &Val) -> Val {
         let sees_all = self.given.is_none() && self.lengths.is_none() && self.reach[0].is_none();
         if sees_all || attrs::Attention::of(b.node).keeps_masked_rows() {
             return x.clone();
@@ -61,43 +61,41 @@ impl Masking {
         let extent =
             |(axis, dim): (usize, &Dim)| if used >> axis & 1 == 1 { dim.clone() } else { Dim::ONE };
         let shape: Vec<Dim> = shape.iter().enumerate().map(extent).collect();
-        let sighted = b.reduce_axes(ReduceOp::Max, DType::Bool, &shape, &[3], sees);
-        b.map(x.dtype, &x.shape, |i| sighted.at_broadcast(i).select(x.at(i), 0))
+        let sees_a_key = b.reduce_axes(ReduceOp::Max, DType::Bool, &shape, &[3], sees);
+        b.map(x.dtype, &x.shape, |i| sees_a_key.at_broadcast(i).select(x.at(i), 0))
     }
 }
 
 pub(super) fn attention(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let query = split_heads(b, &x, "q_num_heads")?;
+    let attrs = attrs::Attention::of(b.node);
+    let query = split_heads(b, &x, attrs.q_num_heads())?;
     let mut cached = |new, past| {
-        let new = split_heads(b, &b.input(new)?, "kv_num_heads")?;
+        let new = split_heads(b, &b.input(new)?, attrs.kv_num_heads())?;
         appended(b, b.optional(past), new)
     };
     let heads = Heads { key: cached(1, 4)?, value: cached(2, 5)?, query };
-    let window = |name| b.attrs.int(name).filter(|&size| size >= 0);
+    let reach_after = if attrs.is_causal() { Some(0) } else { attrs.right_window_size() };
     let masking = Masking {
         given: b.optional(3),
         lengths: b.optional(6),
         past: b.optional(4).map(|past| past.shape[2].clone()),
         queries: heads.query.shape[2].clone(),
         keys: heads.key.shape[2].clone(),
-        reach: [
-            window("left_window_size"),
-            b.attrs.flag("is_causal", false).then_some(0).or(window("right_window_size")),
-        ],
+        reach: [attrs.left_window_size(), reach_after],
     };
     if let Some(given) = &masking.given {
         let width = given.shape.last().unwrap_or(&Dim::ONE);
         b.require_broadcast(given, &replaced(&heads.score_shape(), 3, width), "the mask")?;
     }
 
-    let stage = b.wants(3).then(|| b.int_attr("qk_matmul_output_mode", 0));
+    let stage = b.wants(3).then(|| attrs.qk_matmul_output_mode());
     let hidden = if stage == Some(2) { f32::NEG_INFINITY } else { f32::MIN };
     let attended = heads.attend(b, hidden, |i| masking.at(i))?;
     let shown = stage.map(|stage| {
         let shown = match stage {
             2 => attended.scores.clone(),
-            3 => masking.blank_blind_rows(b, &attended.weights),
+            3 => masking.zero_masked_rows(b, &attended.weights),
             _ => {
                 let shape = heads.score_shape();
                 let scaled = heads.scaled(b, attended.products.at(loop_axes(0, &shape)));
@@ -107,7 +105,7 @@ pub(super) fn attention(b: &mut Lowering) -> Result<Outputs> {
         };
         b.cast(&shown, x.dtype)
     });
-    let y = masking.blank_blind_rows(b, &attended.output);
+    let y = masking.zero_masked_rows(b, &attended.output);
     let y = if x.rank() == 3 { merge_heads(b, &y)? } else { y };
     Ok([Some(y), Some(heads.key), Some(heads.value), shown].into())
 }
