@@ -3,7 +3,7 @@
 use num_integer::gcd;
 
 use super::Dim;
-use super::poly::{Atom, Function, Term, from_terms};
+use super::poly::{Atom, Function, Monomial, from_terms};
 
 /// Long division gives up after this many quotient terms.
 const MAX_QUOTIENT_TERMS: usize = 64;
@@ -50,8 +50,8 @@ impl Dim {
         let (mut whole, mut rest) = (Vec::new(), Vec::new());
         for term in self.terms()? {
             if term.factor % by == 0 || term.atoms.is_empty() {
-                rest.push(Term { factor: term.factor.rem_euclid(by), ..term.clone() });
-                whole.push(Term { factor: term.factor.div_euclid(by), ..term });
+                rest.push(Monomial { factor: term.factor.rem_euclid(by), ..term.clone() });
+                whole.push(Monomial { factor: term.factor.div_euclid(by), ..term });
             } else {
                 rest.push(term);
             }
@@ -76,7 +76,7 @@ impl Dim {
     }
 }
 
-fn divide_term(mut term: Term, divisor: &Term) -> Option<Term> {
+fn divide_term(mut term: Monomial, divisor: &Monomial) -> Option<Monomial> {
     if term.factor.checked_rem(divisor.factor)? != 0 {
         return None;
     }

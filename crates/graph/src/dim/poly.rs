@@ -35,23 +35,24 @@ pub(super) enum Atom {
     Apply(Function, Dim, Dim),
 }
 
+/// An integer times a product of atoms.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Term {
+pub(super) struct Monomial {
     /// Sorted, with repeats for powers.
     pub atoms: SmallVec<[Atom; 2]>,
     pub factor: i64,
 }
 
-impl Term {
+impl Monomial {
     /// Highest degree first. Multiplication preserves this order, which long division needs.
-    fn order(&self, other: &Term) -> Ordering {
+    fn order(&self, other: &Monomial) -> Ordering {
         other.atoms.len().cmp(&self.atoms.len()).then_with(|| self.atoms.cmp(&other.atoms))
     }
 }
 
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Poly {
-    pub terms: Vec<Term>,
+    pub terms: Vec<Monomial>,
     complexity: usize,
 }
 
@@ -67,31 +68,31 @@ impl Dim {
         {
             return Dim::INVALID;
         }
-        from_terms(vec![Term { atoms: smallvec![atom], factor: 1 }]).unwrap_or(Dim::INVALID)
+        from_terms(vec![Monomial { atoms: smallvec![atom], factor: 1 }]).unwrap_or(Dim::INVALID)
     }
 
     pub(super) fn as_atom(&self) -> Option<&Atom> {
         let Repr::Poly(poly) = &self.0 else { return None };
         match poly.terms.as_slice() {
-            [Term { atoms, factor: 1 }] if atoms.len() == 1 => atoms.first(),
+            [Monomial { atoms, factor: 1 }] if atoms.len() == 1 => atoms.first(),
             _ => None,
         }
     }
 
     /// `None` if invalid.
-    pub(super) fn terms(&self) -> Option<Vec<Term>> {
+    pub(super) fn terms(&self) -> Option<Vec<Monomial>> {
         match &self.0 {
             Repr::Fixed(0) => Some(Vec::new()),
-            Repr::Fixed(factor) => Some(vec![Term { atoms: SmallVec::new(), factor: *factor }]),
+            Repr::Fixed(factor) => Some(vec![Monomial { atoms: SmallVec::new(), factor: *factor }]),
             Repr::Poly(poly) => Some(poly.terms.clone()),
             Repr::Invalid => None,
         }
     }
 }
 
-pub(super) fn from_terms(mut unsorted: Vec<Term>) -> Option<Dim> {
-    unsorted.sort_by(Term::order);
-    let mut terms: Vec<Term> = Vec::with_capacity(unsorted.len());
+pub(super) fn from_terms(mut unsorted: Vec<Monomial>) -> Option<Dim> {
+    unsorted.sort_by(Monomial::order);
+    let mut terms: Vec<Monomial> = Vec::with_capacity(unsorted.len());
     for term in unsorted {
         match terms.last_mut() {
             Some(last) if last.atoms == term.atoms => {
@@ -128,7 +129,7 @@ pub(super) fn multiply(left: &Dim, right: &Dim) -> Option<Dim> {
         for b in &right {
             let mut atoms: SmallVec<[Atom; 2]> = a.atoms.iter().chain(&b.atoms).cloned().collect();
             atoms.sort();
-            terms.push(Term { atoms, factor: a.factor.checked_mul(b.factor)? });
+            terms.push(Monomial { atoms, factor: a.factor.checked_mul(b.factor)? });
         }
     }
     from_terms(terms)

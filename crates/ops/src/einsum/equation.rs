@@ -1,5 +1,7 @@
 //! Reading and writing equations.
 
+use std::ops::Range;
+
 use tensorscope_graph::Dim;
 
 use crate::error::{OpError, Result, ensure, invalid};
@@ -18,22 +20,50 @@ pub struct Equation {
     pub names: Vec<Option<char>>,
 }
 
-/// The labels before an ellipsis, and those after it if there is one.
-type Term = (Vec<char>, Option<Vec<char>>);
-
-fn parse_term(text: &str) -> Result<Term> {
-    let labels = |part: &str| {
-        ensure!(!part.contains(['.', ',', '-', '>']), "'{text}' is no einsum term");
-        Ok(part.chars().collect::<Vec<_>>())
-    };
-    match text.split_once("...") {
-        Some((before, after)) => Ok((labels(before)?, Some(labels(after)?))),
-        None => Ok((labels(text)?, None)),
-    }
+/// The subscripts of one operand or of the result, as they are written.
+struct Subscripts {
+    /// The letters before the ellipsis, or all of them if there is none.
+    leading: Vec<char>,
+    /// The letters after the ellipsis, if there is one.
+    trailing: Option<Vec<char>>,
 }
 
-fn written(term: &Term) -> impl Iterator<Item = char> + '_ {
-    term.0.iter().chain(term.1.iter().flatten()).copied()
+impl Subscripts {
+    fn parse(text: &str) -> Result<Subscripts> {
+        let letters = |part: &str| {
+            ensure!(!part.contains(['.', ',', '-', '>']), "'{text}' is no einsum term");
+            Ok(part.chars().collect::<Vec<_>>())
+        };
+        Ok(match text.split_once("...") {
+            Some((before, after)) => {
+                Subscripts { leading: letters(before)?, trailing: Some(letters(after)?) }
+            }
+            None => Subscripts { leading: letters(text)?, trailing: None },
+        })
+    }
+
+    fn has_ellipsis(&self) -> bool {
+        self.trailing.is_some()
+    }
+
+    fn letters(&self) -> impl Iterator<Item = char> + '_ {
+        self.leading.iter().chain(self.trailing.iter().flatten()).copied()
+    }
+
+    /// The label of each axis. `ellipsis` has those of the ellipsis, and the labels from its end
+    /// on stand for the sorted letters of `alphabet`.
+    fn labels(&self, alphabet: &[char], ellipsis: Range<Label>) -> Result<Vec<Label>> {
+        let mut labels = Vec::new();
+        for letter in self.letters() {
+            let Ok(position) = alphabet.binary_search(&letter) else {
+                return Err(invalid(format!("the output label '{letter}' is in no operand")));
+            };
+            labels.push(ellipsis.end + position);
+        }
+        let at = self.leading.len();
+        labels.splice(at..at, ellipsis);
+        Ok(labels)
+    }
 }
 
 impl Equation {
@@ -42,7 +72,7 @@ impl Equation {
         let text: String = text.chars().filter(|c| !c.is_ascii_whitespace()).collect();
         let (left, right) =
             text.split_once("->").map_or((text.as_str(), None), |(l, r)| (l, Some(r)));
-        let terms = left.split(',').map(parse_term).collect::<Result<Vec<_>>>()?;
+        let terms = left.split(',').map(Subscripts::parse).collect::<Result<Vec<_>>>()?;
         ensure!(
             terms.len() == ranks.len(),
             "its equation has {} terms for {} operands",
@@ -55,41 +85,28 @@ impl Equation {
         );
         let mut ellipses = Vec::with_capacity(terms.len());
         for (position, (term, &rank)) in terms.iter().zip(ranks).enumerate() {
-            let count = written(term).count();
-            let suits = count == rank || count < rank && term.1.is_some();
+            let count = term.letters().count();
+            let suits = count == rank || count < rank && term.has_ellipsis();
             ensure!(suits, "operand {position} has rank {rank}, but its term has {count} labels");
             ellipses.push(rank - count);
         }
         let hidden = ellipses.iter().copied().max().unwrap_or(0);
-        let mut letters: Vec<char> = terms.iter().flat_map(written).collect();
+        let mut letters: Vec<char> = terms.iter().flat_map(Subscripts::letters).collect();
         letters.sort_unstable();
         let used_once =
             letters.chunk_by(|a, b| a == b).filter(|run| run.len() == 1).map(|run| run[0]);
-        let output = right
-            .map(parse_term)
-            .transpose()?
-            .unwrap_or_else(|| (Vec::new(), Some(used_once.collect())));
+        let output = match right {
+            Some(text) => Subscripts::parse(text)?,
+            None => Subscripts { leading: Vec::new(), trailing: Some(used_once.collect()) },
+        };
         letters.dedup();
 
-        let expand = |term: &Term, ellipsis: usize| {
-            let label = |letter: &char| match letters.binary_search(letter) {
-                Ok(position) => Ok(hidden + position),
-                Err(_) => Err(invalid(format!("the output label '{letter}' is in no operand"))),
-            };
-            let middle = (hidden - ellipsis..hidden).map(Ok);
-            term.0
-                .iter()
-                .map(label)
-                .chain(middle)
-                .chain(term.1.iter().flatten().map(label))
-                .collect::<Result<Vec<_>>>()
-        };
-        let inputs = terms
-            .iter()
-            .zip(ellipses)
-            .map(|(term, ellipsis)| expand(term, ellipsis))
-            .collect::<Result<_>>()?;
-        let output = expand(&output, if output.1.is_some() { hidden } else { 0 })?;
+        let mut inputs = Vec::with_capacity(terms.len());
+        for (term, ellipsis) in terms.iter().zip(ellipses) {
+            inputs.push(term.labels(&letters, hidden - ellipsis..hidden)?);
+        }
+        let first_kept = if output.has_ellipsis() { 0 } else { hidden };
+        let output = output.labels(&letters, first_kept..hidden)?;
         let mut sorted = output.clone();
         sorted.sort_unstable();
         ensure!(sorted.windows(2).all(|pair| pair[0] != pair[1]), "its output repeats a label");
