@@ -1,4 +1,5 @@
-//! The examples, and real files when `TENSORSCOPE_CORPUS` names a folder of them.
+//! The examples, and real files. The tests of those are ignored unless asked for:
+//! `TENSORSCOPE_CORPUS=FOLDER cargo test -p tensorscope-formats -- --ignored`.
 
 use std::path::{Path, PathBuf};
 
@@ -11,11 +12,15 @@ use tensorscope_ops::{
 use crate::recognition::JSON_SAMPLES;
 use crate::support::*;
 
+/// The files of one kind in a folder of the corpus. There must be some.
 fn corpus_files(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let Some(corpus) = std::env::var_os("TENSORSCOPE_CORPUS") else { return Vec::new() };
-    let paths =
-        Path::new(&corpus).join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+    let corpus = std::env::var_os("TENSORSCOPE_CORPUS").expect("TENSORSCOPE_CORPUS is not set");
+    let folder = Path::new(&corpus).join(folder);
+    let entries = folder.read_dir().unwrap_or_else(|error| panic!("{folder:?}: {error}"));
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    assert!(!paths.is_empty(), "{folder:?} has no .{extension} file");
+    paths
 }
 
 /// Every node is understood, inference agrees with every declared type, and it runs.
@@ -60,6 +65,7 @@ fn the_examples_run() {
 }
 
 #[test]
+#[ignore = "needs TENSORSCOPE_CORPUS"]
 fn tensorlogic_and_rlx_samples_run() {
     for path in [corpus_files("tensorlogic", "json"), corpus_files("rlx", "json")].concat() {
         let name = path.file_name().unwrap().to_str().unwrap();
@@ -70,6 +76,7 @@ fn tensorlogic_and_rlx_samples_run() {
 }
 
 #[test]
+#[ignore = "needs TENSORSCOPE_CORPUS"]
 fn real_models_link_within_their_budgets() {
     // What is left of a link's length beside the page's address and the settings.
     let budgets = [("resnet18_ts", 1700), ("minilm", 7700), ("smollm2", 31_700)];
