@@ -44,8 +44,10 @@ impl Roots {
     }
 }
 
+/// The last axis holds a real part, or a real and an imaginary one. No shape depends on which, so
+/// inference takes a symbolic extent on trust.
 fn require_parts(x: &Val) -> Result<()> {
-    let has_parts = x.shape.last().is_some_and(|parts| *parts == 1 || *parts == 2);
+    let has_parts = x.shape.last().is_some_and(|parts| matches!(parts.fixed(), None | Some(1 | 2)));
     ensure!(has_parts, "the last axis of {:?} must have 1 or 2 parts", x.shape);
     Ok(())
 }

@@ -147,12 +147,10 @@ impl Case {
 
     fn check_shapes(&self, form: Form) -> Result<(), String> {
         let (graph, _, bindings) = self.graph(form);
-        // A symbolic operand may rightly be refused, as where its size decides a rank.
-        let inference = match infer(&graph, &Bindings::default()) {
-            Ok(inference) if inference.nodes[0].opaque.is_none() => inference,
-            _ if form == Form::Symbolic => return Ok(()),
-            outcome => return Err(format!("{:?}", outcome.map(|inference| inference.nodes))),
-        };
+        let inference = infer(&graph, &Bindings::default()).map_err(|error| error.to_string())?;
+        if let Some(cause) = &inference.nodes[0].opaque {
+            return Err(format!("it is opaque: {cause}"));
+        }
         for (&id, expected) in graph.body.outputs.iter().zip(self.expected()) {
             let ((dtype, sizes), shape) =
                 (type_of(expected).unwrap(), inference.typing.shape(id).unwrap());
