@@ -2,7 +2,9 @@
 //!
 //! Most versions only add types or optional attributes. The changes that break a node are here.
 
-use tensorscope_graph::{Attr, Attrs, DType, Node, Op, Scalar, Tensor, ValueId};
+use tensorscope_graph::{Attrs, DType, Node, Op, Scalar, Tensor, ValueId};
+use tensorscope_ops::attrs::{self, AttrOrInput, NearestMode, ResizeCoordinates, ResizeMode};
+use tensorscope_ops::normalize_axis;
 
 use crate::kinds::REDUCTIONS;
 use crate::patch::{Patch, set_operand};
@@ -59,40 +61,53 @@ impl Upgrade<'_> {
     }
 
     fn rewrite(&mut self) -> Step {
-        match self.old.op {
-            Op::Squeeze | Op::Unsqueeze | Op::ReduceSum if self.passes(13) => self.list("axes", 1),
-            op if REDUCTIONS.contains(&op) && self.passes(18) => self.list("axes", 1),
-            Op::Slice if self.passes(10) => {
-                [("starts", 1), ("ends", 2), ("axes", 3)]
-                    .into_iter()
-                    .for_each(|(name, k)| self.list(name, k));
+        let old = self.old;
+        match old.op {
+            Op::Squeeze | Op::Unsqueeze if self.passes(13) => {
+                self.move_list(attrs::Squeeze::of(&old).axes())
             }
-            Op::TopK if self.passes(10) => self.list("k", 1),
+            Op::ReduceSum if self.passes(13) => self.move_list(attrs::Reduce::of(&old).axes()),
+            op if REDUCTIONS.contains(&op) && self.passes(18) => {
+                self.move_list(attrs::Reduce::of(&old).axes())
+            }
+            Op::Slice if self.passes(10) => {
+                let slice = attrs::Slice::of(&old);
+                self.move_list(slice.starts());
+                self.move_list(slice.ends());
+                self.move_list(slice.axes());
+            }
+            Op::TopK if self.passes(10) => {
+                self.move_to_input(attrs::TopK::of(&old).k(), |patch, k| patch.ints(&[k]));
+            }
             Op::Split => self.split(),
             Op::Pad if self.passes(11) => {
-                self.list("pads", 1);
-                self.number("value", 2)?;
+                let pad = attrs::Pad::of(&old);
+                self.move_list(pad.pads());
+                self.move_number(pad.value())?;
             }
-            Op::Clip if self.passes(11) => self.number("min", 1).and(self.number("max", 2))?,
+            Op::Clip if self.passes(11) => {
+                let clip = attrs::Clip::of(&old);
+                self.move_number(clip.min())?;
+                self.move_number(clip.max())?;
+            }
             Op::Scatter if self.new.opset >= 11 => self.new.op = Op::ScatterElements,
             Op::Dropout if self.passes(12) || self.passes(10) => self.dropout()?,
             Op::BatchNormalization => self.batch_norm()?,
             Op::Upsample | Op::Resize => self.resize()?,
+            // The default changed.
             Op::RoiAlign if self.passes(16) => {
-                self.new.attrs.set("coordinate_transformation_mode", "output_half_pixel");
+                let mode = attrs::RoiAlign::of(&old).coordinate_transformation_mode();
+                self.new.attrs.set("coordinate_transformation_mode", mode.name());
             }
+            // The modes were renamed.
             Op::GridSample if self.passes(20) => {
-                let mode = self.old.attrs.text("mode").unwrap_or("linear");
-                self.new.attrs.set("mode", mode.trim_start_matches("bi"));
+                self.new.attrs.set("mode", attrs::GridSample::of(&old).mode().name());
             }
             Op::DFT if self.passes(20) => {
-                let axis = Scalar::Int(self.old.attrs.int("axis").unwrap_or(1));
+                let axis = Scalar::Int(attrs::Dft::of(&old).axis());
+                let axis = self.patch.constant(Tensor::scalar(DType::I64, axis));
                 self.new.attrs.remove("axis");
-                set_operand(
-                    &mut self.new,
-                    2,
-                    self.patch.constant(Tensor::scalar(DType::I64, axis)),
-                );
+                set_operand(&mut self.new, 2, axis);
             }
             Op::GroupNormalization if self.passes(21) => {
                 self.group_norm().ok_or("its number of channels is not known")?
@@ -103,32 +118,42 @@ impl Upgrade<'_> {
         Ok(())
     }
 
-    /// Makes an operand of a list attribute.
-    fn list(&mut self, name: &str, position: usize) {
-        let list = match self.new.attrs.remove(name) {
-            Some(Attr::Ints(list)) => self.patch.ints(&list),
-            Some(Attr::Int(number)) => self.patch.ints(&[number]),
-            Some(Attr::Floats(list)) => self.patch.constant(Tensor::vector(&list)),
-            _ => return,
-        };
-        set_operand(&mut self.new, position, list);
+    /// Replaces an attribute by the operand that `constant` makes of its value.
+    fn move_to_input<T>(
+        &mut self,
+        setting: AttrOrInput<T>,
+        constant: impl FnOnce(&mut Patch, T) -> ValueId,
+    ) {
+        self.new.attrs.remove(setting.name);
+        if let Some(value) = setting.attribute {
+            let operand = constant(&mut self.patch, value);
+            set_operand(&mut self.new, setting.position, operand);
+        }
     }
 
-    /// Makes an operand, of the input's type, of a float attribute.
-    fn number(&mut self, name: &str, position: usize) -> Step {
-        if let Some(Attr::Float(number)) = self.new.attrs.remove(name) {
-            let dtype = self.old.input(0).and_then(|x| x.dtype()).ok_or(UNKNOWN_TYPE)?;
-            set_operand(&mut self.new, position, self.patch.scalar(dtype, number.into()));
+    fn move_list(&mut self, list: AttrOrInput<&[i64]>) {
+        self.move_to_input(list, |patch, list| patch.ints(list));
+    }
+
+    /// The new operand has the type of the input.
+    fn move_number(&mut self, number: AttrOrInput<f32>) -> Step {
+        if number.attribute.is_none() {
+            self.new.attrs.remove(number.name);
+            return Ok(());
         }
+        let dtype = self.old.input(0).and_then(|x| x.dtype()).ok_or(UNKNOWN_TYPE)?;
+        self.move_to_input(number, |patch, number| patch.scalar(dtype, number.into()));
         Ok(())
     }
 
     fn split(&mut self) {
+        let old = self.old;
+        let sizes = attrs::Split::of(&old).split();
         if self.passes(13) {
-            self.list("split", 1);
+            self.move_list(sizes);
         }
-        if self.passes(18) && self.new.input(1).is_none() {
-            self.new.attrs.set("num_outputs", self.old.outputs.len() as i64);
+        if self.passes(18) && self.new.input(sizes.position).is_none() {
+            self.new.attrs.set("num_outputs", old.outputs.len() as i64);
         }
     }
 
@@ -149,8 +174,11 @@ impl Upgrade<'_> {
     }
 
     fn batch_norm(&mut self) -> Step {
-        if self.passes(9) && self.new.attrs.remove("spatial") == Some(Attr::Int(0)) {
-            return Err("statistics for each position were dropped in opset 9");
+        if self.passes(9) {
+            if !attrs::BatchNormalization::of(&self.old).spatial() {
+                return Err("statistics for each position were dropped in opset 9");
+            }
+            self.new.attrs.remove("spatial");
         }
         if self.passes(14) && self.old.given_outputs().count() > 1 {
             return Err("its training results changed in opset 14");
@@ -160,7 +188,8 @@ impl Upgrade<'_> {
 
     /// The scale and the bias went from one for each group to one for each channel.
     fn group_norm(&mut self) -> Option<()> {
-        let width = self.old.input(0)?.extent(1)?.checked_div(self.old.attrs.int("num_groups")?)?;
+        let groups = attrs::GroupNormalization::of(&self.old).num_groups().ok()?;
+        let width = self.old.input(0)?.extent(1)? / groups;
         for position in [1, 2] {
             let column = self.patch.reshape(self.old.input(position)?.id, &[-1, 1]);
             let inputs = [column, self.patch.ints(&[1, width])];
@@ -171,25 +200,30 @@ impl Upgrade<'_> {
     }
 
     fn resize(&mut self) -> Step {
+        let old = self.old;
+        let resize = attrs::Resize::of(&old);
         if self.passes(9) {
-            self.list("scales", 1);
+            self.move_to_input(resize.scales(), |patch, scales| {
+                patch.constant(Tensor::vector(scales))
+            });
         }
         if self.old.op == Op::Upsample && self.new.opset >= 10 {
             self.new.op = Op::Resize;
         }
-        if self.old.attrs.text("mode") == Some("bilinear") {
-            self.new.attrs.set("mode", "linear");
+        // Early files spell it "bilinear".
+        if resize.mode() == Ok(ResizeMode::Linear) {
+            self.new.attrs.set("mode", ResizeMode::Linear.name());
         }
         if self.passes(11) {
             let scales = self.new.input(1);
             let empty = self.patch.constant(Tensor::vector::<f32>(&[]));
             self.new.inputs.truncate(1);
             self.new.inputs.extend([Some(empty).filter(|_| self.new.opset < 13), scales]);
-            self.new.attrs.set("coordinate_transformation_mode", "asymmetric");
-            self.new.attrs.set("nearest_mode", self.old_nearest_mode()?);
+            let coordinates = resize.coordinate_transformation_mode();
+            self.new.attrs.set("coordinate_transformation_mode", coordinates.name());
+            self.new.attrs.set("nearest_mode", self.old_nearest_mode()?.name());
         } else if self.passes(13) {
-            if self.old.attrs.text("coordinate_transformation_mode") == Some("tf_half_pixel_for_nn")
-            {
+            if resize.coordinate_transformation_mode() == ResizeCoordinates::TfHalfPixelForNn {
                 return Err("tf_half_pixel_for_nn was dropped in opset 13");
             }
             // Operands that were required, and so given as empty, became optional.
@@ -201,11 +235,10 @@ impl Upgrade<'_> {
 
     /// Before opset 11, the nearest source was found by rounding down to enlarge and up to shrink.
     /// Scales that are computed as the graph runs are taken to enlarge.
-    fn old_nearest_mode(&self) -> Result<&'static str, &'static str> {
-        if self.old.op == Op::Upsample
-            || self.old.attrs.text("mode").is_some_and(|m| m != "nearest")
-        {
-            return Ok("floor");
+    fn old_nearest_mode(&self) -> Result<NearestMode, &'static str> {
+        let mode = attrs::Resize::of(&self.old).mode();
+        if self.old.op == Op::Upsample || mode != Ok(ResizeMode::Nearest) {
+            return Ok(NearestMode::Floor);
         }
         let scales = self.old.input(1).and_then(|scales| scales.known());
         let scales =
@@ -213,16 +246,18 @@ impl Upgrade<'_> {
         let scales: Vec<f64> = scales.unwrap_or_default();
         match (scales.iter().any(|&scale| scale < 1.0), scales.iter().any(|&scale| scale > 1.0)) {
             (true, true) => Err("it enlarges and shrinks at once, which newer opsets round alike"),
-            (true, false) => Ok("ceil"),
-            (false, _) => Ok("floor"),
+            (true, false) => Ok(NearestMode::Ceil),
+            (false, _) => Ok(NearestMode::Floor),
         }
     }
 
     /// Before opset 13, these worked on all the axes from `axis` on.
     fn softmax(mut self) -> Outcome {
-        let (x, axis) = (self.old.input(0)?, self.old.attrs.int("axis").unwrap_or(1));
-        let rest = self.old.axis(1).and_then(|axis| x.shape()?.get(axis + 1..));
-        if axis == -1 || rest.is_some_and(|rest| rest.iter().all(|size| *size == 1)) {
+        let x = self.old.input(0)?;
+        let axis = attrs::Softmax::of(&self.old).axis();
+        let later_axes =
+            x.shape().and_then(|shape| shape.get(normalize_axis(axis, shape.len()).ok()? + 1..));
+        if axis == -1 || later_axes.is_some_and(|sizes| sizes.iter().all(|size| *size == 1)) {
             self.new.attrs.set("axis", axis);
             self.patch.replace_node(self.old, self.new);
             return self.patch.done();
@@ -230,9 +265,9 @@ impl Upgrade<'_> {
         let rows = self.patch.op_with(Op::Flatten, &[x.id], Attrs::default().with("axis", axis));
         self.new.attrs.set("axis", -1);
         set_operand(&mut self.new, 0, rows);
-        let inputs =
-            [self.patch.add(self.new, 1, Some(self.old))[0], self.patch.op(Op::Shape, &[x.id])];
-        let result = self.patch.op(Op::Reshape, &inputs);
+        let normalized = self.patch.add(self.new, 1, Some(self.old))[0];
+        let shape = self.patch.op(Op::Shape, &[x.id]);
+        let result = self.patch.op(Op::Reshape, &[normalized, shape]);
         self.patch.finish(result)
     }
 }
