@@ -1,5 +1,6 @@
 //! The backend check, on graphs built here.
 
+mod defaults;
 mod fusions;
 mod legality;
 mod loading;
