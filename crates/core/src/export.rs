@@ -127,6 +127,6 @@ pub(crate) fn verify(
     sized: &SizedGraph,
     config: &OptimizationConfig,
 ) -> Result<Verification, Error> {
-    let bindings = export.bindings();
-    Ok(tensorscope_optimize::verify(given, bindings, config, Target::Export, &sized.bindings)?)
+    let optimized = &export.optimized;
+    Ok(tensorscope_optimize::verify(given, optimized, config, Target::Export, &sized.bindings)?)
 }

@@ -28,8 +28,8 @@ pub use known::Known;
 pub use lowering::{normalize_axes, normalize_axis};
 pub use operators::is_defined;
 pub use run::{
-    RunError, RunEvent, Weights, check_inputs, evaluate_node, run_on_cpu, run_on_cpu_observed,
-    seed_absent_weights, seeded_inputs,
+    RunError, RunEvent, SeededWeights, Weights, check_inputs, evaluate_node, run_on_cpu,
+    run_on_cpu_observed, seed_absent_weights, seeded_inputs,
 };
 
 #[cfg(test)]

@@ -16,6 +16,11 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    /// Binds nothing.
+    pub fn empty(graph: &Graph, tape: Tape) -> Scope {
+        Scope { tape, bound: vec![None; graph.values.len()] }
+    }
+
     /// Binds the graph's inputs.
     pub fn new(
         graph: &Graph,
@@ -23,7 +28,7 @@ impl Scope {
         symbols: &[InputSymbol],
         tape: Tape,
     ) -> Result<Scope, GraphError> {
-        let mut scope = Scope { tape, bound: vec![None; graph.values.len()] };
+        let mut scope = Scope::empty(graph, tape);
         for (position, &id) in graph.body.inputs.iter().enumerate() {
             let input = graph.value(id);
             let operand = match (input.declared.dtype, bindings.input_shape(input)?) {

@@ -57,6 +57,12 @@ impl Tape {
         Tape { steps: Some(Vec::new()), ..Tape::default() }
     }
 
+    /// An empty tape that goes on from this one's symbols.
+    pub fn without_tensors(&self) -> Tape {
+        let equalities = self.equalities.clone();
+        Tape { equalities, fresh_symbols: self.fresh_symbols, ..Tape::default() }
+    }
+
     pub fn slot(&self, id: BufferId) -> &Slot {
         &self.slots[id.0 as usize]
     }

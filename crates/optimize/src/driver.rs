@@ -1,32 +1,70 @@
-//! Offering nodes to rules until none applies, and keeping the account.
+//! Offering nodes to rules until none applies.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::fmt;
 
-use tensorscope_graph::{Graph, NodeId, ONNX_DOMAIN, Op};
-use tensorscope_ops::Bindings;
-use tensorscope_report::{
-    CompilationStats, DeclinedRewrite, OptimizationConfig, PassStats, Rewrite, record,
-};
+use tensorscope_backends::Target;
+use tensorscope_graph::{Graph, ONNX_DOMAIN, Op};
+use tensorscope_ops::{Bindings, Inference};
+use tensorscope_report::{CompilationStats, OptimizationConfig};
 use web_time::Instant;
 
+use crate::account::Account;
 use crate::editor::{Change, Editor, Key, Settings};
+use crate::error::{NEWEST_OPSET, OptimizeError};
 use crate::inline::{INLINE_FUNCTION, inline_functions};
 use crate::rule::{Pass, Rule, Stage, Verdict};
 use crate::rules::{self, rules};
 use crate::schedule::{REORDER_FOR_MEMORY, reorder};
 use crate::upgrade::UPGRADE_OPSET;
-use crate::{NEWEST_OPSET, OptimizeError, Optimized, Target};
 
 /// Before this version, operators broadcast by other rules than the patterns assume.
 const OLDEST_MATCHED_OPSET: u32 = 7;
 /// Real graphs need about one rewrite for each node. The bound ends any cycle among rules.
 const REWRITES_PER_NODE: usize = 32;
 
+pub struct Optimized {
+    pub graph: Graph,
+    /// Of `graph`, under the bindings that it was optimized with.
+    pub inference: Inference,
+    pub stats: CompilationStats,
+}
+
+impl fmt::Debug for Optimized {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Optimized");
+        fields.field("graph", &self.graph).field("stats", &self.stats).finish_non_exhaustive()
+    }
+}
+
+/// Bound dimensions become fixed in the result; the others stay symbolic.
+pub fn optimize(
+    graph: &Graph,
+    bindings: &Bindings,
+    config: &OptimizationConfig,
+    target: Target,
+) -> Result<Optimized, OptimizeError> {
+    Job::new(graph, bindings, config, target)?.run(usize::MAX)
+}
+
+/// As [`optimize`] under the bindings of `inference`, which is `graph`'s. That saves inferring it
+/// again, unless it has functions to inline.
+pub fn optimize_inferred(
+    graph: &Graph,
+    inference: &Inference,
+    config: &OptimizationConfig,
+    target: Target,
+) -> Result<Optimized, OptimizeError> {
+    let mut job = Job::new(graph, inference.typing.bindings(), config, target)?;
+    job.inference = Some(inference);
+    job.run(usize::MAX)
+}
+
 /// One optimization, which can be repeated with fewer rewrites to find a faulty one.
 pub(crate) struct Job<'a> {
     pub graph: &'a Graph,
-    pub bindings: &'a Bindings,
+    bindings: &'a Bindings,
+    /// Of `graph` under `bindings`, if the caller has it.
+    inference: Option<&'a Inference>,
     config: &'a OptimizationConfig,
     target: Target,
     opset: u32,
@@ -44,22 +82,14 @@ impl<'a> Job<'a> {
         if let Target::Load(rewrites) = &target {
             check_names(rewrites.rules(), switchable_rules())?;
         }
-        let inner = || graph.all_nodes().filter(|n| n.domain() == ONNX_DOMAIN).map(|n| n.opset);
-        let current = graph.opset().or_else(|| inner().max());
-        let opset = match (config.opset.filter(|_| target == Target::Export), current) {
-            (Some(wanted), Some(current))
-                if wanted != current && !(current..=NEWEST_OPSET).contains(&wanted) =>
-            {
-                return Err(OptimizeError::Opset { wanted, current });
-            }
-            (wanted, current) => wanted.or(current).unwrap_or(OLDEST_MATCHED_OPSET),
-        };
+        let wanted_opset = config.opset.filter(|_| target == Target::Export);
+        let opset = result_opset(graph, wanted_opset)?;
         let applies = |rule: &&Rule| {
             rule.is_enabled(config, &target)
                 && (opset >= OLDEST_MATCHED_OPSET || rule.roots.is_empty())
         };
         let rules = rules().filter(applies).copied().collect();
-        Ok(Job { graph, bindings, config, target, opset, rules })
+        Ok(Job { graph, bindings, inference: None, config, target, opset, rules })
     }
 
     fn runs(&self, rule: &Rule) -> bool {
@@ -70,26 +100,7 @@ impl<'a> Job<'a> {
     pub fn run(&self, limit: usize) -> Result<Optimized, OptimizeError> {
         let start = Instant::now();
         let mut account = Account::default();
-        let mut graph = self.graph.clone();
-        for call in inline_functions(&mut graph) {
-            let change = Change {
-                origins: call.origins,
-                removed: 1,
-                added: call.nodes_added,
-                ..Change::free()
-            };
-            account.record(&INLINE_FUNCTION, change);
-        }
-        let settings = Settings {
-            target: self.target.clone(),
-            opset: self.opset,
-            shares_constants: self.runs(&rules::MERGE_EQUAL_WEIGHTS),
-            config: self.config.clone(),
-        };
-        let mut editor = Editor::new(graph, self.bindings, settings)?;
-        if self.runs(&UPGRADE_OPSET) {
-            self.upgrade(&mut editor, &mut account)?;
-        }
+        let mut editor = self.prepare(&mut account)?;
         let bound = editor.node_count().saturating_mul(REWRITES_PER_NODE);
         let limit = limit.min(bound.saturating_add(1000));
         for stage in [Stage::Simplify, Stage::Recognize, Stage::Combine, Stage::Pack] {
@@ -97,74 +108,126 @@ impl<'a> Job<'a> {
                 self.sweep(&mut editor, stage, limit, &mut account);
             }
         }
-        let declined = account.declined(&editor);
-        editor.assemble();
+        let declined = account.take_declined(&editor);
+        let mut assembled = editor.assemble();
+        let value_count = assembled.graph.values.len();
         if self.runs(&REORDER_FOR_MEMORY)
-            && account.rewrites.len() < limit
-            && reorder(&mut editor.graph.body, &editor.typing, editor.graph.values.len())
+            && account.rewrite_count() < limit
+            && reorder(&mut assembled.graph.body, &assembled.typing, value_count)
         {
             account.record(&REORDER_FOR_MEMORY, Change::free());
         }
-        let graph = editor.finish();
-        let mut stats = account.stats(self.graph, &graph, declined);
+        let (graph, inference) = assembled.finish()?;
+        let mut stats = account.into_stats(self.graph, &graph);
+        stats.declined = declined;
         stats.compilation_time_ms = start.elapsed().as_secs_f64() * 1e3;
-        Ok(Optimized { graph, stats })
+        Ok(Optimized { graph, inference, stats })
     }
 
-    fn upgrade(&self, editor: &mut Editor, account: &mut Account) -> Result<(), OptimizeError> {
-        for key in editor.keys() {
-            let node = editor.node(key);
-            if !editor.is_alive(key) || node.domain() != ONNX_DOMAIN || node.opset >= self.opset {
-                continue;
-            }
-            let reason = match (UPGRADE_OPSET.apply)(node) {
-                None => {
-                    editor.set_opset(key);
-                    continue;
-                }
-                Some(Verdict::Decline(reason)) => reason.into_owned(),
-                Some(Verdict::Apply(edit)) => match editor.apply(*edit) {
-                    Some(change) => {
-                        account.record(&UPGRADE_OPSET, change);
-                        continue;
-                    }
-                    None => "its newer form does not take these operands".to_owned(),
-                },
-            };
-            let node = editor.node(key);
-            let (label, op) = (editor.graph.label(&node).to_owned(), node.op_name().to_owned());
-            return Err(OptimizeError::Upgrade { label, op, opset: self.opset, reason });
+    /// Inlines functions and upgrades the opset.
+    fn prepare(&self, account: &mut Account) -> Result<Editor<'a>, OptimizeError> {
+        let mut graph = self.graph.clone();
+        for call in inline_functions(&mut graph) {
+            let added = call.nodes_added;
+            let change = Change { origins: call.origins, removed: 1, added, ..Change::free() };
+            account.record(&INLINE_FUNCTION, change);
         }
-        Ok(())
+        let has_inlined = account.rewrite_count() > 0;
+        let settings = Settings {
+            target: self.target.clone(),
+            opset: self.opset,
+            shares_constants: self.runs(&rules::MERGE_EQUAL_WEIGHTS),
+            config: self.config.clone(),
+        };
+        let mut editor = match self.inference {
+            Some(inference) if !has_inlined => Editor::inferred(graph, inference, settings),
+            _ => Editor::new(graph, self.bindings, settings)?,
+        };
+        if self.runs(&UPGRADE_OPSET) {
+            for key in editor.keys() {
+                self.upgrade(&mut editor, key, account)?;
+            }
+        }
+        Ok(editor)
     }
 
+    fn upgrade(
+        &self,
+        editor: &mut Editor,
+        key: Key,
+        account: &mut Account,
+    ) -> Result<(), OptimizeError> {
+        let node = editor.node(key);
+        if !editor.is_alive(key) || node.domain() != ONNX_DOMAIN || node.opset >= self.opset {
+            return Ok(());
+        }
+        let reason = match (UPGRADE_OPSET.apply)(node) {
+            None => {
+                editor.set_opset(key);
+                return Ok(());
+            }
+            Some(Verdict::Decline(reason)) => reason.into_owned(),
+            Some(Verdict::Apply(edit)) => match editor.apply(*edit) {
+                Some(change) => {
+                    account.record(&UPGRADE_OPSET, change);
+                    return Ok(());
+                }
+                None => "its newer form does not take these operands".to_owned(),
+            },
+        };
+        let node = editor.node(key);
+        let label = editor.graph.label(&node).to_owned();
+        let op = node.op_name().to_owned();
+        Err(OptimizeError::Upgrade { label, op, opset: self.opset, reason })
+    }
+
+    /// Offers every node to the rules up to `stage`, and again whenever an edit touches it.
     fn sweep(&self, editor: &mut Editor, stage: Stage, limit: usize, account: &mut Account) {
-        let mut by_op: Vec<Option<Vec<&Rule>>> = vec![None; Op::Unknown as usize + 1];
+        let mut rules_by_op: Vec<Option<Vec<&Rule>>> = vec![None; Op::Unknown as usize + 1];
         editor.queue_all();
-        while account.rewrites.len() < limit
+        while account.rewrite_count() < limit
             && let Some(key) = editor.next_queued()
         {
             let op = editor.node(key).op;
-            let matches = |rule: &&Rule| rule.stage <= stage && rule.applies_at(op, &self.target);
-            let candidates = by_op[op as usize]
-                .get_or_insert_with(|| self.rules.iter().filter(matches).collect());
-            account.reasons.remove(&key);
-            for rule in candidates {
-                match (rule.apply)(editor.node(key)) {
-                    None => {}
-                    Some(Verdict::Decline(reason)) => {
-                        account.reasons.entry(key).or_default().push((rule.name, reason));
-                    }
-                    Some(Verdict::Apply(edit)) => {
-                        if let Some(change) = editor.apply(*edit) {
-                            account.record(rule, change);
-                            break;
-                        }
-                    }
+            let rules = rules_by_op[op as usize].get_or_insert_with(|| self.rules_at(op, stage));
+            offer(editor, key, rules, account);
+        }
+    }
+
+    fn rules_at(&self, op: Op, stage: Stage) -> Vec<&Rule> {
+        let applies = |rule: &&Rule| rule.stage <= stage && rule.applies_at(op, &self.target);
+        self.rules.iter().filter(applies).collect()
+    }
+}
+
+/// Tries the rules in turn, until one changes the graph.
+fn offer(editor: &mut Editor, key: Key, rules: &[&Rule], account: &mut Account) {
+    account.forget_declined(key);
+    for rule in rules {
+        match (rule.apply)(editor.node(key)) {
+            None => {}
+            Some(Verdict::Decline(reason)) => account.decline(key, rule, reason),
+            Some(Verdict::Apply(edit)) => {
+                if let Some(change) = editor.apply(*edit) {
+                    account.record(rule, change);
+                    return;
                 }
             }
         }
     }
+}
+
+/// The version of the default domain that the optimized graph has.
+fn result_opset(graph: &Graph, wanted: Option<u32>) -> Result<u32, OptimizeError> {
+    let standard_nodes = graph.all_nodes().filter(|node| node.domain() == ONNX_DOMAIN);
+    let current = graph.opset().or_else(|| standard_nodes.map(|node| node.opset).max());
+    if let (Some(wanted), Some(current)) = (wanted, current)
+        && wanted != current
+        && !(current..=NEWEST_OPSET).contains(&wanted)
+    {
+        return Err(OptimizeError::Opset { wanted, current });
+    }
+    Ok(wanted.or(current).unwrap_or(OLDEST_MATCHED_OPSET))
 }
 
 fn switchable_passes() -> impl Iterator<Item = &'static str> {
@@ -183,77 +246,5 @@ fn check_names(
     match names.iter().find(|name| !valid.contains(&name.as_str())) {
         Some(name) => Err(OptimizeError::UnknownRule { name: name.clone(), valid }),
         None => Ok(()),
-    }
-}
-
-#[derive(Default)]
-struct Account {
-    rewrites: Vec<Rewrite>,
-    /// Why rules declined each node when it was last offered.
-    reasons: BTreeMap<Key, Vec<(&'static str, Cow<'static, str>)>>,
-}
-
-fn numbers(origins: &[NodeId]) -> Vec<u32> {
-    origins.iter().map(|origin| origin.0).collect()
-}
-
-impl Account {
-    fn record(&mut self, rule: &Rule, change: Change) {
-        self.rewrites.push(record!(Rewrite {
-            rule: rule.name.to_owned(),
-            pass: rule.pass.name().to_owned(),
-            nodes: numbers(&change.origins),
-            nodes_removed: change.removed,
-            nodes_added: change.added,
-            flops_saved: change.saved.flops,
-            bytes_saved: change.saved.bytes,
-        }));
-    }
-
-    fn declined(&self, editor: &Editor) -> Vec<DeclinedRewrite> {
-        let standing = self.reasons.iter().filter(|(key, _)| editor.is_alive(**key));
-        let each = standing.flat_map(|(&key, reasons)| {
-            reasons.iter().map(move |(rule, reason)| {
-                record!(DeclinedRewrite {
-                    rule: (*rule).to_owned(),
-                    nodes: numbers(&editor.node(key).origins),
-                    reason: reason.to_string(),
-                })
-            })
-        });
-        each.collect()
-    }
-
-    fn stats(
-        self,
-        before: &Graph,
-        after: &Graph,
-        declined: Vec<DeclinedRewrite>,
-    ) -> CompilationStats {
-        let (mut passes, mut eliminated_ops, mut fused_ops) = (Vec::new(), 0, 0);
-        for pass in Pass::ALL {
-            let mut stats = record!(PassStats { name: pass.name().to_owned() });
-            for rewrite in self.rewrites.iter().filter(|rewrite| rewrite.pass == pass.name()) {
-                stats.rewrites += 1;
-                stats.nodes_removed += rewrite.nodes_removed;
-                stats.nodes_added += rewrite.nodes_added;
-            }
-            match pass {
-                Pass::Prepare if stats.rewrites == 0 => continue,
-                Pass::Prepare => {}
-                Pass::Fusion => fused_ops += stats.nodes_removed,
-                _ => eliminated_ops += stats.nodes_removed.saturating_sub(stats.nodes_added),
-            }
-            passes.push(stats);
-        }
-        record!(CompilationStats {
-            original_ops: before.all_nodes().count() as u64,
-            optimized_ops: after.all_nodes().count() as u64,
-            eliminated_ops,
-            fused_ops,
-            passes,
-            rewrites: self.rewrites,
-            declined,
-        })
     }
 }

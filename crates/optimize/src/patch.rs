@@ -6,32 +6,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::{Attrs, Constant, DType, Dim, Node, Op, Scalar, Tensor, ValueId};
 
-use crate::editor::Key;
+use crate::editor::{Edit, Item};
 use crate::rule::{Outcome, Verdict, require};
 use crate::view::{NodeRef, ValueRef};
-
-pub(crate) enum Item {
-    Constant(ValueId, Constant),
-    /// With the existing node that it is a variant of, whose name, place and origins it takes.
-    Node(Box<Node>, Option<Key>),
-    /// The root's results as constants.
-    Fold(Vec<Option<ValueId>>),
-}
-
-/// A finished patch. Nodes that it leaves unused are removed with it.
-pub(crate) struct Edit {
-    pub root: Key,
-    pub items: Vec<Item>,
-    pub value_count: u32,
-    /// Old and new. No new node may read an old value.
-    pub replacements: Vec<(ValueId, ValueId)>,
-    /// The subgraph of the root whose nodes take its place.
-    pub inlined: Option<usize>,
-    /// The node that does the root's work from now on.
-    pub merged_into: Option<Key>,
-    /// Bytes to charge to the growth budget.
-    pub growth: u64,
-}
 
 pub(crate) struct Patch<'a> {
     pub root: NodeRef<'a>,

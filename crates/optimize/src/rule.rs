@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
+use tensorscope_backends::Target;
 use tensorscope_graph::Op;
 use tensorscope_report::OptimizationConfig;
 
-use crate::Target;
-use crate::patch::Edit;
+use crate::editor::Edit;
 use crate::view::NodeRef;
 
 /// A group of rules under one switch.

@@ -1,11 +1,17 @@
 //! Running a graph before and after optimization, and finding the rewrite at fault.
 
-use tensorscope_graph::{DType, Graph, Tensor};
-use tensorscope_ops::{Bindings, RunError, run_on_cpu, seed_absent_weights, seeded_inputs};
-use tensorscope_report::{OptimizationConfig, OutputError, Verification, record};
+use std::borrow::Cow;
 
-use crate::driver::Job;
-use crate::{OptimizeError, Target};
+use tensorscope_backends::Target;
+use tensorscope_graph::{DType, Graph, Tensor};
+use tensorscope_ops::{Bindings, RunError, SeededWeights, run_on_cpu, seeded_inputs};
+use tensorscope_report::{OptimizationConfig, OutputError, Rewrite, Verification, record};
+
+use crate::driver::{Job, Optimized};
+use crate::error::OptimizeError;
+
+/// What float32 arithmetic in another order may cost, relative to the largest output.
+const FULL_PRECISION_TOLERANCE: f64 = 1e-3;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum VerifyError {
@@ -15,57 +21,103 @@ pub enum VerifyError {
     Run(#[from] RunError),
 }
 
-/// Checks what [`crate::optimize`] makes of the same four arguments. Both graphs run on the CPU,
-/// on seeded inputs of the given `sizes`, which must bind every dimension and agree with
-/// `bindings`. Absent weights are seeded too.
+/// Compares `optimized` with the `graph` that it was made from. Both run on the CPU, on seeded
+/// inputs of the given `sizes`, which must bind every dimension and agree with the bindings of the
+/// optimization. Absent weights get the same seeded values in both.
+///
+/// `config` and `target` are those of the optimization. They serve to repeat it if an output
+/// differs, in search of the rewrite at fault.
 pub fn verify(
     graph: &Graph,
-    bindings: &Bindings,
+    optimized: &Optimized,
     config: &OptimizationConfig,
     target: Target,
     sizes: &Bindings,
 ) -> Result<Verification, VerifyError> {
-    let mut graph = graph.clone();
-    let seeded_weights = seed_absent_weights(&mut graph) > 0;
-    let mut verification = check(&Job::new(&graph, bindings, config, target)?, sizes)?;
-    verification.seeded_weights = seeded_weights;
-    Ok(verification)
+    let job = Job::new(graph, optimized.inference.typing.bindings(), config, target)?;
+    check(&job, &optimized.graph, sizes)
 }
 
-pub(crate) fn check(job: &Job, sizes: &Bindings) -> Result<Verification, VerifyError> {
-    let inputs = seeded_inputs(job.graph, sizes)?;
-    let expected = run_on_cpu(job.graph, &inputs)?;
-    let tolerance = tolerance(job.graph, &expected);
-    let compare = |graph: &Graph| -> Vec<OutputError> {
-        // A result that cannot run has no outputs, and so matches in none.
-        let found = run_on_cpu(graph, &inputs).unwrap_or_default();
-        let outputs = job.graph.body.outputs.iter().zip(&expected).enumerate();
-        let errors = outputs.map(|(k, (&id, expected))| {
-            record!(OutputError {
-                name: job.graph.value(id).name.clone(),
-                relative_error: found.get(k).and_then(|found| relative_error(expected, found)),
-                tolerance: if expected.dtype().is_float() || tolerance > 1e-3 {
-                    tolerance
-                } else {
-                    0.0
-                },
-            })
-        });
-        errors.collect()
-    };
-    let agree = |outputs: &[OutputError]| {
-        outputs.iter().all(|output| output.relative_error.is_some_and(|e| e <= output.tolerance))
-    };
-    let optimized = job.run(usize::MAX)?;
-    let outputs = compare(&optimized.graph);
+pub(crate) fn check(
+    job: &Job,
+    optimized: &Graph,
+    sizes: &Bindings,
+) -> Result<Verification, VerifyError> {
+    let reference = Reference::run(job.graph, sizes)?;
+    let outputs = reference.compare(optimized);
     let matches = agree(&outputs);
-    let (mut good, mut bad) = (0, if matches { 0 } else { optimized.stats.rewrites.len() });
+    let first_faulty = if matches { None } else { first_faulty(job, &reference)? };
+    let seeded_weights = !reference.weights.is_empty();
+    Ok(record!(Verification { outputs, matches, first_faulty, seeded_weights }))
+}
+
+/// Bisects the job's rewrites. `None` if they are not what makes the difference.
+fn first_faulty(job: &Job, reference: &Reference) -> Result<Option<Rewrite>, OptimizeError> {
+    let Optimized { graph, stats, .. } = job.run(usize::MAX)?;
+    if agree(&reference.compare(&graph)) {
+        return Ok(None);
+    }
+    // The outputs agree after `good` rewrites, and differ after `bad`.
+    let mut good = 0;
+    let mut bad = stats.rewrites.len();
     while good + 1 < bad {
         let middle = good.midpoint(bad);
-        *if agree(&compare(&job.run(middle)?.graph)) { &mut good } else { &mut bad } = middle;
+        if agree(&reference.compare(&job.run(middle)?.graph)) {
+            good = middle;
+        } else {
+            bad = middle;
+        }
     }
-    let first_faulty = bad.checked_sub(1).and_then(|k| optimized.stats.rewrites.get(k)).cloned();
-    Ok(record!(Verification { outputs, matches, first_faulty }))
+    Ok(stats.rewrites.get(good).cloned())
+}
+
+fn agree(outputs: &[OutputError]) -> bool {
+    outputs.iter().all(|output| output.relative_error.is_some_and(|e| e <= output.tolerance))
+}
+
+/// A run of the graph as given.
+struct Reference<'a> {
+    graph: &'a Graph,
+    weights: SeededWeights,
+    inputs: Vec<Tensor>,
+    outputs: Vec<Tensor>,
+    tolerance: f64,
+}
+
+impl<'a> Reference<'a> {
+    fn run(graph: &'a Graph, sizes: &Bindings) -> Result<Reference<'a>, RunError> {
+        let weights = SeededWeights::for_graph(graph);
+        let runnable = with_weights(graph, &weights);
+        let inputs = seeded_inputs(&runnable, sizes)?;
+        let outputs = run_on_cpu(&runnable, &inputs)?;
+        let tolerance = tolerance(graph, &outputs);
+        Ok(Reference { graph, weights, inputs, outputs, tolerance })
+    }
+
+    fn compare(&self, optimized: &Graph) -> Vec<OutputError> {
+        let runnable = with_weights(optimized, &self.weights);
+        // A graph that cannot run has no outputs, and so matches in none.
+        let mut found = run_on_cpu(&runnable, &self.inputs).unwrap_or_default().into_iter();
+        let mut errors = Vec::with_capacity(self.outputs.len());
+        for (&id, expected) in self.graph.body.outputs.iter().zip(&self.outputs) {
+            let is_exact =
+                !expected.dtype().is_float() && self.tolerance <= FULL_PRECISION_TOLERANCE;
+            errors.push(record!(OutputError {
+                name: self.graph.value(id).name.clone(),
+                relative_error: found.next().and_then(|found| relative_error(expected, &found)),
+                tolerance: if is_exact { 0.0 } else { self.tolerance },
+            }));
+        }
+        errors
+    }
+}
+
+fn with_weights<'a>(graph: &'a Graph, weights: &SeededWeights) -> Cow<'a, Graph> {
+    let mut graph = Cow::Borrowed(graph);
+    if !weights.is_empty() {
+        weights.fill(graph.to_mut());
+    }
+    graph
 }
 
 /// A change in the last bit grows where values are rounded to fewer bits.
@@ -82,7 +134,7 @@ fn tolerance(graph: &Graph, outputs: &[Tensor]) -> f64 {
     } else if dtypes.contains(&DType::F16) {
         2e-2
     } else {
-        1e-3
+        FULL_PRECISION_TOLERANCE
     }
 }
 

@@ -20,8 +20,14 @@ pub(crate) const MAX_DEPTH: usize = 12;
 
 #[derive(Clone, Copy)]
 pub(crate) struct NodeRef<'a> {
-    pub editor: &'a Editor,
+    pub editor: &'a Editor<'a>,
     pub key: Key,
+}
+
+impl Editor<'_> {
+    pub fn node(&self, key: Key) -> NodeRef<'_> {
+        NodeRef { editor: self, key }
+    }
 }
 
 impl Deref for NodeRef<'_> {
@@ -140,7 +146,7 @@ pub(crate) fn normalize_axes(axes: &[i64], rank: usize) -> Option<Vec<usize>> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct ValueRef<'a> {
-    editor: &'a Editor,
+    editor: &'a Editor<'a>,
     scope: ScopeId,
     pub id: ValueId,
 }
@@ -202,8 +208,7 @@ impl<'a> ValueRef<'a> {
 
     /// The elements of a small integer tensor, as formulas.
     pub fn sizes(self) -> Option<Vec<Dim>> {
-        let known = self.known().filter(|_| matches!(self.dtype(), Some(DType::I32 | DType::I64)));
-        known?.iter().map(Known::dim).collect()
+        self.editor.sizes(self.id)
     }
 
     /// The value of a tensor of one element.
@@ -260,7 +265,7 @@ impl<'a> ValueRef<'a> {
     }
 
     pub fn is_output(self) -> bool {
-        self.editor.links(self.id).pins > 0
+        self.editor.links(self.id).is_output()
     }
 
     pub fn use_count(self) -> usize {

@@ -2,6 +2,7 @@
 
 mod control;
 mod cost;
+mod rewritten;
 mod trips;
 
 use std::sync::Arc;

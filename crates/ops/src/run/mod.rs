@@ -12,7 +12,7 @@ use tensorscope_prim::cpu::{self, Buffers, Driver, EvalError};
 use tensorscope_prim::{Buffer, BufferId, Program, Source, Step};
 
 pub use inputs::{check_inputs, seeded_inputs};
-pub use seed::seed_absent_weights;
+pub use seed::{SeededWeights, seed_absent_weights};
 pub use weights::Weights;
 
 use crate::emit::{Segment, Stepper};

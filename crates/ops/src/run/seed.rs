@@ -5,11 +5,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tensorscope_graph::{
-    Attr, Body, Constant, Contents, DType, Graph, LazyTensor, Op, Scalar, Tensor, TensorError,
-    ValueId, WeightError,
+    Attr, Body, Constant, Contents, DType, Graph, LazyTensor, Op, Recipe, Scalar, Tensor,
+    TensorError, ValueId, WeightError,
 };
 
 use super::usage::{Usage, Use, index_bound};
+use super::weights::ingredients;
 use crate::attrs;
 use crate::bindings::Bindings;
 use crate::infer::{Typing, infer};
@@ -61,47 +62,133 @@ impl LazyTensor for Seeded {
 }
 
 /// Gives seeded values to every weight whose values are unknown, and says how many there were.
-/// Values are drawn when they are read. Call it before optimizing: a fold keeps what it was given.
 pub fn seed_absent_weights(graph: &mut Graph) -> usize {
-    let absent = absent_weights(graph);
-    if absent.is_empty() {
-        return 0;
+    let weights = SeededWeights::for_graph(graph);
+    if !weights.is_empty() {
+        weights.fill(graph);
     }
-    let usage = Usage::new(graph);
-    let has_indices =
-        absent.iter().any(|(_, weight)| matches!(weight.dtype(), DType::I32 | DType::I64));
-    let inference = has_indices.then(|| infer(graph, &Bindings::default()).ok()).flatten();
-    let typing = inference.as_ref().map(|inference| &inference.typing);
+    weights.by_identity.len()
+}
 
-    // Weights that are known to be equal get the same values.
-    let mut contents: FxHashMap<_, Contents> = FxHashMap::default();
-    let mut seeded = FxHashMap::default();
-    for (number, (id, weight)) in absent.iter().enumerate() {
-        let (dtype, shape) = (weight.dtype(), weight.shape().to_vec());
-        let class = weight.facts().equality_class.ok_or(weight.identity());
-        let contents = contents.entry((class, dtype, shape.clone())).or_insert_with(|| {
-            let spread = spread_of(weight, &usage.of(*id), typing);
-            Contents::Encoded(Arc::new(Seeded {
-                seed: number as u64,
-                spread,
-                dtype,
-                shape: shape.clone(),
-            }))
-        });
-        seeded.insert(
-            weight.identity(),
-            Constant::new(dtype, shape, contents.clone(), weight.facts()),
-        );
-    }
-    drop(usage);
-    let replace = |constant: &mut Constant| {
-        if let Some(replacement) = seeded.get(&constant.identity()) {
-            *constant = replacement.clone();
+/// Seeded values for the absent weights of one graph. They are drawn when they are read.
+pub struct SeededWeights {
+    by_identity: FxHashMap<usize, Constant>,
+    /// An identity holds only while its constant lives.
+    absent: Vec<(ValueId, Constant)>,
+}
+
+impl SeededWeights {
+    /// `graph` is the user's, in which each weight's readers show what values suit it.
+    pub fn for_graph(graph: &Graph) -> SeededWeights {
+        let absent = absent_weights(graph);
+        let mut by_identity = FxHashMap::default();
+        if absent.is_empty() {
+            return SeededWeights { by_identity, absent };
         }
-    };
-    graph.values.iter_mut().filter_map(|value| value.constant.as_mut()).for_each(replace);
-    replace_attributes(&mut graph.body, &replace);
-    seeded.len()
+        let usage = Usage::new(graph);
+        let has_indices =
+            absent.iter().any(|(_, weight)| matches!(weight.dtype(), DType::I32 | DType::I64));
+        let inference = has_indices.then(|| infer(graph, &Bindings::default()).ok()).flatten();
+        let typing = inference.as_ref().map(|inference| &inference.typing);
+
+        // Weights that are known to be equal get the same values, so either may stand for both.
+        let mut by_class: FxHashMap<_, Contents> = FxHashMap::default();
+        for (number, (id, weight)) in absent.iter().enumerate() {
+            let class = weight.facts().equality_class.ok_or(weight.identity());
+            let key = (class, weight.dtype(), weight.shape());
+            let contents = by_class.entry(key).or_insert_with(|| {
+                Contents::Encoded(Arc::new(Seeded {
+                    seed: number as u64,
+                    spread: spread_of(weight, &usage.of(*id), typing),
+                    dtype: weight.dtype(),
+                    shape: weight.shape().to_vec(),
+                }))
+            });
+            by_identity.insert(weight.identity(), with_contents(weight, contents.clone()));
+        }
+        SeededWeights { by_identity, absent }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.absent.is_empty()
+    }
+
+    /// Puts them into the graph that they were made for, or into one optimized from it.
+    pub fn fill(&self, graph: &mut Graph) {
+        let mut filler = Filler { seeded: &self.by_identity, recipes: FxHashMap::default() };
+        for constant in graph.values.iter_mut().filter_map(|value| value.constant.as_mut()) {
+            filler.fill(constant);
+        }
+        filler.fill_body(&mut graph.body);
+    }
+}
+
+fn with_contents(constant: &Constant, contents: Contents) -> Constant {
+    Constant::new(constant.dtype(), constant.shape().to_vec(), contents, constant.facts())
+}
+
+/// Replaces absent weights, also where a fold has made them the ingredients of a recipe.
+struct Filler<'a> {
+    seeded: &'a FxHashMap<usize, Constant>,
+    /// By a recipe's address: that recipe, which keeps the address its own, and its filled copy.
+    recipes: FxHashMap<*const Recipe, (Arc<Recipe>, Arc<Recipe>)>,
+}
+
+impl Filler<'_> {
+    fn fill_body(&mut self, body: &mut Body) {
+        for attr in body.nodes.iter_mut().flat_map(|node| node.attrs.values_mut()) {
+            match attr {
+                Attr::Tensor(constant) => self.fill(constant),
+                Attr::Body(inner) => self.fill_body(inner),
+                _ => {}
+            }
+        }
+    }
+
+    fn fill(&mut self, constant: &mut Constant) {
+        if let Contents::Derived { recipe, .. } = constant.contents() {
+            self.copy_recipes(recipe);
+        }
+        *constant = self.filled(constant);
+    }
+
+    /// The constant's recipe, if it has one, must have been copied.
+    fn filled(&self, constant: &Constant) -> Constant {
+        if let Contents::Derived { recipe, output } = constant.contents()
+            && let Some((_, copy)) = self.recipes.get(&Arc::as_ptr(recipe))
+        {
+            let contents = Contents::Derived { recipe: copy.clone(), output: *output };
+            return with_contents(constant, contents);
+        }
+        self.seeded.get(&constant.identity()).unwrap_or(constant).clone()
+    }
+
+    /// Copies `last` and the recipes that it rests on, each after its ingredients.
+    fn copy_recipes(&mut self, last: &Arc<Recipe>) {
+        let mut stack = vec![(last, false)];
+        while let Some((recipe, has_ingredients)) = stack.pop() {
+            if has_ingredients {
+                let copy = Arc::new(self.filled_recipe(recipe));
+                self.recipes.insert(Arc::as_ptr(recipe), (recipe.clone(), copy));
+            } else if !self.recipes.contains_key(&Arc::as_ptr(recipe)) {
+                stack.push((recipe, true));
+                stack.extend(ingredients(recipe).map(|ingredient| (ingredient, false)));
+            }
+        }
+    }
+
+    fn filled_recipe(&self, recipe: &Recipe) -> Recipe {
+        let mut copy = Recipe { node: recipe.node.clone(), inputs: recipe.inputs.clone() };
+        for input in copy.inputs.iter_mut().flatten() {
+            *input = self.filled(input);
+        }
+        for attr in copy.node.attrs.values_mut() {
+            if let Attr::Tensor(constant) = attr {
+                *constant = self.filled(constant);
+            }
+        }
+        copy
+    }
 }
 
 fn is_absent(constant: &Constant) -> bool {
@@ -123,16 +210,6 @@ fn absent_weights(graph: &Graph) -> Vec<(ValueId, Constant)> {
     }
     weights.retain(|(_, constant)| is_absent(constant));
     weights
-}
-
-fn replace_attributes(body: &mut Body, replace: &impl Fn(&mut Constant)) {
-    for attr in body.nodes.iter_mut().flat_map(|node| node.attrs.values_mut()) {
-        match attr {
-            Attr::Tensor(constant) => replace(constant),
-            Attr::Body(inner) => replace_attributes(inner, replace),
-            _ => {}
-        }
-    }
 }
 
 fn spread_of(weight: &Constant, uses: &[Use], typing: Option<&Typing>) -> Spread {

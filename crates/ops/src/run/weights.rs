@@ -22,7 +22,7 @@ fn key(recipe: &Arc<Recipe>) -> Key {
 }
 
 /// The recipes that `recipe` reads, once for each operand.
-fn ingredients(recipe: &Recipe) -> impl Iterator<Item = &Arc<Recipe>> {
+pub(super) fn ingredients(recipe: &Recipe) -> impl Iterator<Item = &Arc<Recipe>> {
     recipe.inputs.iter().flatten().filter_map(|input| match input.contents() {
         Contents::Derived { recipe, .. } => Some(recipe),
         _ => None,

@@ -4,30 +4,47 @@
 //! use. A node that owns subgraphs keeps only their inputs and outputs.
 
 mod apply;
+mod change;
+mod costs;
+mod edit;
 mod finish;
 mod fold;
+mod renumber;
+mod stage;
 mod tables;
+mod worklist;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::borrow::Cow;
 
 use smallvec::SmallVec;
+use tensorscope_backends::Target;
 use tensorscope_graph::{Graph, Node, Value, ValueId};
-use tensorscope_ops::{Bindings, GraphError, NodeCost, Typing, infer};
+use tensorscope_ops::{Bindings, GraphError, Inference, NodeCost, Typing, infer};
 use tensorscope_report::OptimizationConfig;
 
-pub(crate) use apply::Change;
+pub(crate) use change::Change;
+use costs::{CostRow, Costs};
+pub(crate) use edit::{Edit, Item};
 pub(crate) use fold::FOLD_GROWTH_LIMIT;
 
-use crate::Target;
-use crate::view::NodeRef;
+#[cfg(test)]
+thread_local! {
+    /// How often a node or a value's links were looked at: a measure of work that needs no clock.
+    pub(crate) static LOOKUPS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
 
 /// A node's place in the arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key(u32);
 
+impl Key {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// The main graph or a subgraph. A scope has a higher number than the one around it.
-pub(crate) type ScopeId = usize;
+pub(crate) type ScopeId = u32;
 
 pub(crate) struct Settings {
     pub target: Target,
@@ -38,27 +55,6 @@ pub(crate) struct Settings {
     pub config: OptimizationConfig,
 }
 
-/// `None` where a figure is not a known number.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cost {
-    pub flops: Option<i64>,
-    pub bytes: Option<i64>,
-}
-
-impl Cost {
-    const ZERO: Cost = Cost { flops: Some(0), bytes: Some(0) };
-
-    fn of(cost: &NodeCost) -> Cost {
-        let (flops, bytes) = (cost.work.flops().fixed(), cost.traffic_bytes.fixed());
-        Cost { flops: flops.filter(|_| !cost.incomplete), bytes }
-    }
-
-    fn combine(self, other: Cost, op: fn(i64, i64) -> Option<i64>) -> Cost {
-        let each = |a: Option<i64>, b: Option<i64>| op(a?, b?);
-        Cost { flops: each(self.flops, other.flops), bytes: each(self.bytes, other.bytes) }
-    }
-}
-
 pub(crate) struct Slot {
     pub node: Node,
     pub scope: ScopeId,
@@ -67,31 +63,14 @@ pub(crate) struct Slot {
     /// Whether inference could not lower it.
     pub is_opaque: bool,
     /// The scopes of its subgraphs, in attribute order.
-    pub inner: SmallVec<[ScopeId; 2]>,
-    cost: Cost,
-    /// How often it runs.
-    runs: Option<i64>,
+    pub inner: Box<[ScopeId]>,
+    cost_row: CostRow,
+    /// Whether an edit has changed what is known of its operands or results since it was inferred.
+    needs_inference: bool,
     is_alive: bool,
     is_queued: bool,
     /// For each operand, where this use is in the operand's list.
     use_places: SmallVec<[u32; 3]>,
-}
-
-impl Slot {
-    fn new(node: Node, scope: ScopeId, position: u32, cost: &NodeCost) -> Slot {
-        Slot {
-            use_places: smallvec::smallvec![0; node.inputs.len()],
-            node,
-            scope,
-            position,
-            is_opaque: cost.opaque.is_some(),
-            inner: SmallVec::new(),
-            cost: Cost::of(cost),
-            runs: cost.runs.fixed(),
-            is_alive: true,
-            is_queued: false,
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -105,81 +84,114 @@ pub(crate) struct Links {
     pub producer: Option<Key>,
     pub uses: SmallVec<[Use; 2]>,
     /// How many times it is the output of a body. Such a value keeps its id and its name.
-    pub pins: u32,
+    output_count: u32,
 }
 
 impl Links {
+    pub fn is_output(&self) -> bool {
+        self.output_count > 0
+    }
+
     pub fn is_used(&self) -> bool {
-        self.pins > 0 || !self.uses.is_empty()
+        self.is_output() || !self.uses.is_empty()
     }
 }
 
-pub(crate) struct Editor {
+/// It may borrow the costs of the graph that it starts from.
+pub(crate) struct Editor<'a> {
     /// Without its nodes.
     pub graph: Graph,
     pub typing: Typing,
     pub settings: Settings,
     slots: Vec<Slot>,
+    /// By value.
     links: Vec<Links>,
+    costs: Costs<'a>,
     /// The nodes of each scope, dead ones included.
     scopes: Vec<Vec<Key>>,
-    queue: BinaryHeap<Reverse<(u32, Key)>>,
+    worklist: worklist::Worklist,
     tables: tables::Tables,
     /// Bytes by which folds have enlarged the constants.
     pub growth: u64,
 }
 
-impl Editor {
+impl<'a> Editor<'a> {
     /// `graph` must have no function calls.
-    pub fn new(
+    pub fn new(graph: Graph, bindings: &Bindings, settings: Settings) -> Result<Self, GraphError> {
+        let Inference { typing, nodes } = infer(&graph, bindings)?;
+        Ok(Editor::with_types(graph, typing, Cow::Owned(nodes), settings))
+    }
+
+    /// As [`Editor::new`], for a graph that has been inferred.
+    pub fn inferred(graph: Graph, inference: &'a Inference, settings: Settings) -> Self {
+        let typing = inference.typing.renumbered(&graph, graph.value_ids());
+        Editor::with_types(graph, typing, Cow::Borrowed(&inference.nodes), settings)
+    }
+
+    fn with_types(
         mut graph: Graph,
-        bindings: &Bindings,
+        typing: Typing,
+        costs: Cow<'a, [NodeCost]>,
         settings: Settings,
-    ) -> Result<Editor, GraphError> {
-        let inference = infer(&graph, bindings)?;
+    ) -> Self {
         let nodes = std::mem::take(&mut graph.body.nodes);
         let outputs = graph.body.outputs.clone();
         let mut editor = Editor {
-            slots: Vec::with_capacity(inference.nodes.len() * 5 / 4),
+            slots: Vec::with_capacity(costs.len() * 5 / 4),
             links: vec![Links::default(); graph.values.len()],
+            costs: Costs::new(costs),
             graph,
-            typing: inference.typing,
+            typing,
             settings,
             scopes: Vec::new(),
-            queue: BinaryHeap::new(),
+            worklist: worklist::Worklist::default(),
             tables: tables::Tables::default(),
             growth: 0,
         };
-        editor.load(nodes, &outputs, &mut inference.nodes.into_iter());
+        editor.load(nodes, &outputs, &mut 0);
         editor.index_sources();
-        Ok(editor)
+        editor
     }
 
-    fn load(
-        &mut self,
-        nodes: Vec<Node>,
-        outputs: &[ValueId],
-        costs: &mut impl Iterator<Item = NodeCost>,
-    ) -> ScopeId {
-        let scope = self.scopes.len();
+    /// Makes a scope of a body's nodes. `next_row` counts nodes in the order of an inference.
+    fn load(&mut self, nodes: Vec<Node>, outputs: &[ValueId], next_row: &mut u32) -> ScopeId {
+        let scope = self.scopes.len() as ScopeId;
         self.scopes.push(Vec::with_capacity(nodes.len()));
         for mut node in nodes {
-            let cost = costs.next().unwrap_or_default();
+            let row = CostRow(*next_row);
+            *next_row += 1;
             let inner = node
                 .bodies_mut()
-                .map(|body| self.load(std::mem::take(&mut body.nodes), &body.outputs, costs))
+                .map(|body| self.load(std::mem::take(&mut body.nodes), &body.outputs, next_row))
                 .collect();
             let position = self.slots.len() as u32 + 1;
-            self.insert(Slot { inner, ..Slot::new(node, scope, position, &cost) });
+            self.insert(Slot { inner, position, ..self.new_slot(node, scope, row) });
         }
-        outputs.iter().for_each(|id| self.links[id.index()].pins += 1);
+        for id in outputs {
+            self.links[id.index()].output_count += 1;
+        }
         scope
+    }
+
+    fn new_slot(&self, node: Node, scope: ScopeId, cost_row: CostRow) -> Slot {
+        Slot {
+            use_places: smallvec::smallvec![0; node.inputs.len()],
+            node,
+            scope,
+            position: 0,
+            is_opaque: self.costs.inferred(cost_row).opaque.is_some(),
+            inner: Box::default(),
+            cost_row,
+            needs_inference: false,
+            is_alive: true,
+            is_queued: false,
+        }
     }
 
     fn insert(&mut self, slot: Slot) -> Key {
         let key = Key(self.slots.len() as u32);
         slot.node.given_outputs().for_each(|id| self.links[id.index()].producer = Some(key));
-        self.scopes[slot.scope].push(key);
+        self.scopes[slot.scope as usize].push(key);
         let inputs = slot.node.inputs.clone();
         self.slots.push(slot);
         for (operand, id) in inputs.into_iter().enumerate() {
@@ -192,7 +204,7 @@ impl Editor {
 
     fn link(&mut self, at: Use, value: ValueId) {
         let uses = &mut self.links[value.index()].uses;
-        let slot = &mut self.slots[at.reader.0 as usize];
+        let slot = &mut self.slots[at.reader.index()];
         slot.node.inputs[at.operand as usize] = Some(value);
         slot.use_places[at.operand as usize] = uses.len() as u32;
         uses.push(at);
@@ -204,7 +216,7 @@ impl Editor {
         let uses = &mut self.links[value.index()].uses;
         uses.swap_remove(place as usize);
         if let Some(moved) = uses.get(place as usize) {
-            self.slots[moved.reader.0 as usize].use_places[moved.operand as usize] = place;
+            self.slots[moved.reader.index()].use_places[moved.operand as usize] = place;
         }
         Some(value)
     }
@@ -215,19 +227,19 @@ impl Editor {
     }
 
     pub fn slot(&self, key: Key) -> &Slot {
-        &self.slots[key.0 as usize]
+        #[cfg(test)]
+        LOOKUPS.set(LOOKUPS.get() + 1);
+        &self.slots[key.index()]
     }
 
     fn slot_mut(&mut self, key: Key) -> &mut Slot {
-        &mut self.slots[key.0 as usize]
+        &mut self.slots[key.index()]
     }
 
     pub fn links(&self, id: ValueId) -> &Links {
+        #[cfg(test)]
+        LOOKUPS.set(LOOKUPS.get() + 1);
         &self.links[id.index()]
-    }
-
-    pub fn node(&self, key: Key) -> NodeRef<'_> {
-        NodeRef { editor: self, key }
     }
 
     /// Marks a node whose meaning is the same in the wanted opset as written for it.
@@ -244,41 +256,12 @@ impl Editor {
         self.slots.len()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = Key> + use<> {
         (0..self.slots.len() as u32).map(Key)
     }
 
     /// Zero for inputs and constants.
     pub fn position_of(&self, id: ValueId) -> u32 {
         self.links(id).producer.map_or(0, |key| self.slot(key).position)
-    }
-
-    pub fn queue_all(&mut self) {
-        self.keys().for_each(|key| self.enqueue(key));
-    }
-
-    fn enqueue(&mut self, key: Key) {
-        let slot = &mut self.slots[key.0 as usize];
-        if slot.is_alive && !std::mem::replace(&mut slot.is_queued, true) {
-            self.queue.push(Reverse((slot.position, key)));
-        }
-    }
-
-    fn enqueue_readers(&mut self, id: ValueId) {
-        for place in 0..self.links(id).uses.len() {
-            self.enqueue(self.links(id).uses[place].reader);
-        }
-    }
-
-    /// The earliest waiting node, so that a node is offered after its operands have settled.
-    pub fn next_queued(&mut self) -> Option<Key> {
-        loop {
-            let Reverse((_, key)) = self.queue.pop()?;
-            self.slot_mut(key).is_queued = false;
-            if self.is_alive(key) {
-                self.index_node(key);
-                return Some(key);
-            }
-        }
     }
 }

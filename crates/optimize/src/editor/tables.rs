@@ -4,8 +4,9 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHasher};
 use tensorscope_graph::{Attr, Constant, DType, Dim, Node, ValueId};
+use tensorscope_ops::Known;
 
-use super::{Editor, Key, ScopeId};
+use super::{Editor, Key, ScopeId, Slot};
 use crate::kinds::{is_commutative, is_repeatable};
 
 /// A small integer tensor that depends on symbolic sizes.
@@ -29,7 +30,7 @@ pub(super) struct Tables {
     pub folds: FxHashMap<u64, (Node, Vec<Option<Constant>>)>,
 }
 
-impl Editor {
+impl Editor<'_> {
     pub(super) fn index_sources(&mut self) {
         self.graph.value_ids().for_each(|id| self.index_constant(id));
         for &input in &self.graph.body.inputs {
@@ -50,17 +51,25 @@ impl Editor {
         if is_repeatable(slot.node.op) && self.twin(key).is_none() {
             self.tables.nodes.insert((slot.scope, hash_node(&slot.node)), key);
         }
-        let node = self.node(key);
-        let Some(output) = node.output(0) else { return };
-        if let (Some(elements), Some(dtype), Some(shape)) =
-            (output.sizes(), output.dtype(), output.shape())
+        let Some(output) = self.slot(key).node.output(0) else { return };
+        let Slot { scope, position, .. } = *self.slot(key);
+        if let Some(elements) = self.sizes(output)
+            && let Some(dtype) = self.typing.dtype(output)
+            && let Some(shape) = self.typing.shape(output)
         {
-            let sizes = Sizes { scope: node.slot().scope, dtype, shape: shape.to_vec(), elements };
-            let position = node.slot().position;
+            let sizes = Sizes { scope, dtype, shape: shape.to_vec(), elements };
             if self.held_sizes(&sizes).is_none_or(|held| self.position_of(held) > position) {
-                self.tables.sizes.insert(sizes, output.id);
+                self.tables.sizes.insert(sizes, output);
             }
         }
+    }
+
+    /// The elements of a small integer tensor, as formulas.
+    pub fn sizes(&self, id: ValueId) -> Option<Vec<Dim>> {
+        if !matches!(self.typing.dtype(id)?, DType::I32 | DType::I64) {
+            return None;
+        }
+        self.typing.known(id)?.iter().map(Known::dim).collect()
     }
 
     /// The first value that holds this constant.

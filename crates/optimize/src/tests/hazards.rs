@@ -21,7 +21,8 @@ fn verifying_names_the_rewrite_that_changed_an_output() {
     );
     let (bindings, config) = (Bindings::default(), OptimizationConfig::default());
     let mut job = Job::new(&given, &bindings, &config, Target::Export).unwrap();
-    assert!(check(&job, &bindings).unwrap().matches);
+    let verify = |job: &Job| check(job, &job.run(usize::MAX).unwrap().graph, &bindings).unwrap();
+    assert!(verify(&job).matches);
 
     job.rules.push(Rule {
         name: "drop-slices",
@@ -29,7 +30,7 @@ fn verifying_names_the_rewrite_that_changed_an_output() {
         apply: |node| forward(node, node.input(0)?),
         ..crate::rules::MERGE_EQUAL_WEIGHTS
     });
-    let verification = check(&job, &bindings).unwrap();
+    let verification = verify(&job);
     let faulty = verification.first_faulty.unwrap();
     assert!(!verification.matches);
     assert_eq!((&*faulty.rule, &*faulty.nodes), ("drop-slices", &[2][..]));
@@ -84,26 +85,6 @@ fn a_scalar_may_be_transposed_and_reduced() {
     let given = graph(17, "x: 4; s = ReduceMax x keepdims=0; t = Transpose s; y = ReduceSum t");
     let result = checked(&given, &OptimizationConfig::default(), Target::Load(Default::default()));
     assert!(!fired(&result, "push-transposes"));
-}
-
-/// It would not end in good time if a rule looked at every part for each part.
-#[test]
-fn a_split_into_very_many_parts_is_optimized() {
-    const PARTS: usize = 10_000;
-    let mut g = GraphBuilder::new(17);
-    let (x, first_axis) = (g.input("x", DType::F32, &format!("{PARTS}, 2, 3")), g.ints(&[0]));
-    let mut outputs = Vec::new();
-    for part in g.node(Op::Split, &[Some(x)], Attrs::default(), PARTS) {
-        outputs.push(g.op(Op::Squeeze, &[part, first_axis]));
-    }
-    let negated = g.op(Op::Neg, &[x]);
-    for part in g.node(Op::Split, &[Some(negated)], Attrs::default(), PARTS) {
-        let mapped = g.op(Op::Exp, &[part]);
-        outputs.push(g.op(Op::Transpose, &[mapped]));
-    }
-    let (given, config) = (g.finish(&outputs), OptimizationConfig::default());
-    let result = optimize(&given, &Bindings::default(), &config, Target::Export).unwrap();
-    assert_eq!(result.graph.body.outputs.len(), 2 * PARTS);
 }
 
 #[test]

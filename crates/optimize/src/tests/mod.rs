@@ -1,15 +1,19 @@
 //! Every optimized graph here is also run, and compared with the graph that it came from.
 
 mod hazards;
+mod inference;
 mod notation;
 mod random;
 mod rules;
+mod scale;
 mod settings;
+mod verification;
 
 use tensorscope_graph::Graph;
 use tensorscope_ops::{Bindings, input_symbols};
 use tensorscope_report::OptimizationConfig;
 
+use self::inference::assert_agrees_with_fresh_inference;
 use crate::{Optimized, Target, optimize, verify};
 
 /// A different size for each symbol, so that a rewrite cannot confuse two unnoticed.
@@ -20,10 +24,10 @@ fn sizes(graph: &Graph) -> Bindings {
 
 #[track_caller]
 fn checked(graph: &Graph, config: &OptimizationConfig, target: Target) -> Optimized {
-    let open = Bindings::default();
-    let verification = verify(graph, &open, config, target.clone(), &sizes(graph)).unwrap();
+    let optimized = optimize(graph, &Bindings::default(), config, target.clone()).unwrap();
+    let verification = verify(graph, &optimized, config, target, &sizes(graph)).unwrap();
     assert!(verification.matches, "{verification:?}");
-    let optimized = optimize(graph, &open, config, target).unwrap();
+    assert_agrees_with_fresh_inference(&optimized, "");
     let stats = &optimized.stats;
     let change = stats.passes.iter().map(|it| it.nodes_added as i64 - it.nodes_removed as i64);
     assert_eq!(stats.original_ops as i64 + change.sum::<i64>(), stats.optimized_ops as i64);

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use tensorscope_ops::infer;
 use tensorscope_report::{OptimizationConfig, record};
 
+use super::inference::assert_agrees_with_fresh_inference;
 use super::notation::graph;
 use super::sizes;
 use crate::{Target, optimize, verify};
@@ -93,10 +94,11 @@ fn random_graphs_keep_their_outputs() {
         let (graph, open) = (graph(17, &text), Default::default());
         let config = record!(OptimizationConfig { opset: (seed % 2 == 0).then_some(23) });
         for target in [Target::Export, Target::Kernels] {
-            let result = verify(&graph, &open, &config, target.clone(), &sizes(&graph));
+            let optimized = optimize(&graph, &open, &config, target.clone()).unwrap();
+            let result = verify(&graph, &optimized, &config, target.clone(), &sizes(&graph));
             assert!(result.as_ref().is_ok_and(|it| it.matches), "{target:?} {result:?}\n{text}");
-            let rewrites = optimize(&graph, &open, &config, target).unwrap().stats.rewrites;
-            rules.extend(rewrites.into_iter().map(|rewrite| rewrite.rule));
+            assert_agrees_with_fresh_inference(&optimized, &text);
+            rules.extend(optimized.stats.rewrites.into_iter().map(|rewrite| rewrite.rule));
         }
     }
     assert!(rules.len() >= 20, "the graphs reach only {rules:?}");
