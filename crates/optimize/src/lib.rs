@@ -5,12 +5,13 @@
 //! reads a weight: arithmetic on weights becomes a recipe that is computed on export.
 //!
 //! The modules form layers, each of which uses only those before it: `editor` holds the graph,
-//! `view` is what a rule sees of it, `rule` what a rule is, and `patch` what it builds. Then come
-//! the rules, the `driver` with its `account`, and `verify`.
+//! `view` and `attributes` are what a rule sees of it, `rule` what a rule is, and `patch` what it
+//! builds. Then come the rules, the `driver` with its `account`, and `verify`.
 //!
 //! Internal to Tensorscope. The stable interface is the `tensorscope` crate.
 
 mod account;
+mod attributes;
 mod driver;
 mod editor;
 mod error;

@@ -94,54 +94,6 @@ impl<'a> NodeRef<'a> {
     pub fn has_one_result(self) -> bool {
         (1..self.outputs.len()).filter_map(|k| self.output(k)).all(|value| !value.is_used())
     }
-
-    /// The two operands of a binary node.
-    pub fn pair(self) -> Option<(ValueRef<'a>, ValueRef<'a>)> {
-        self.input(0).zip(self.input(1)).filter(|_| self.inputs.len() == 2)
-    }
-
-    /// The first match of the two operands, in either order.
-    pub fn either<T>(
-        self,
-        mut matches: impl FnMut(ValueRef<'a>, ValueRef<'a>) -> Option<T>,
-    ) -> Option<T> {
-        let (a, b) = self.pair()?;
-        matches(a, b).or_else(|| matches(b, a))
-    }
-
-    /// A list that is an attribute in older opsets and an operand in newer ones. Empty if it is
-    /// omitted, and `None` if it is not known.
-    pub fn list(self, name: &str, position: usize) -> Option<Vec<i64>> {
-        match self.input(position) {
-            Some(list) => list.ints(),
-            None => Some(self.attrs.ints(name).unwrap_or_default().to_vec()),
-        }
-    }
-
-    /// The `axis` attribute, counted from the front of the first operand.
-    pub fn axis(self, default: i64) -> Option<usize> {
-        normalize_axis(self.attrs.int("axis").unwrap_or(default), self.input(0)?.rank()?)
-    }
-
-    /// The permutation of a `Transpose`, if it is one.
-    pub fn perm(self) -> Option<Vec<usize>> {
-        let rank = self.input(0)?.rank()?;
-        let perm = match self.attrs.ints("perm") {
-            Some(perm) => normalize_axes(perm, rank)?,
-            None => (0..rank).rev().collect(),
-        };
-        let permutes = perm.len() == rank && (0..rank).all(|axis| perm.contains(&axis));
-        (permutes && self.output(0)?.rank().is_none_or(|result| result == rank)).then_some(perm)
-    }
-}
-
-pub(crate) fn normalize_axis(axis: i64, rank: usize) -> Option<usize> {
-    let counted = if axis < 0 { axis + rank as i64 } else { axis };
-    usize::try_from(counted).ok().filter(|&axis| axis < rank)
-}
-
-pub(crate) fn normalize_axes(axes: &[i64], rank: usize) -> Option<Vec<usize>> {
-    axes.iter().map(|&axis| normalize_axis(axis, rank)).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -253,11 +205,6 @@ impl<'a> ValueRef<'a> {
     /// The node that writes it as its first result, if that is an `op`.
     pub fn made_by(self, op: Op) -> Option<NodeRef<'a>> {
         self.producer().filter(|node| node.op == op && node.output(0) == Some(self))
-    }
-
-    /// As [`ValueRef::made_by`], for a value with one reader, with which the node would go.
-    pub fn made_once_by(self, op: Op) -> Option<NodeRef<'a>> {
-        self.made_by(op).filter(|_| self.is_read_once())
     }
 
     pub fn is_used(self) -> bool {

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 use tensorscope_graph::{DType, Dim, Op, ValueId};
+use tensorscope_ops::attrs;
 use tensorscope_pattern::{GraphView, Step};
 
 use crate::indexed::{IndexedGraph, Role};
@@ -95,7 +96,9 @@ impl<'a> Fused<'a> {
         let rank = node.input(0).and_then(|id| self.rank(id)).unwrap_or(0) as i64;
         let swapped = (0..rank - 2).chain([rank - 1, rank - 2]);
         self.op(index) == Some(Op::Transpose.name())
-            && node.attrs.ints("perm").map_or(rank == 2, |perm| perm.iter().copied().eq(swapped))
+            && attrs::Transpose::of(node)
+                .perm()
+                .map_or(rank == 2, |perm| perm.iter().copied().eq(swapped))
     }
 }
 

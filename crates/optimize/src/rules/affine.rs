@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use super::algebra::with_constant;
 use super::prelude::*;
 
 /// What a weight of ordinary size can be multiplied or divided by and still be held in float16.
@@ -38,6 +37,14 @@ pub(super) const RULES: &[Rule] = &[
     },
 ];
 
+/// `weight . x + bias`. A MatMul has its bias in an Add after it.
+static LAYER: Pattern = Pattern::new(
+    "Conv|ConvTranspose|Gemm|MatMul(_, weight, bias | omitted)
+   | BatchNormalization|InstanceNormalization(_, weight, bias | omitted)
+   | LayerNormalization|RMSNormalization(_, weight, bias | omitted)
+   | Add(product = once MatMul(_, weight), constant bias)",
+);
+
 /// A node whose result is `weight . x + bias`, with one bias for each channel.
 struct Layer<'a> {
     node: NodeRef<'a>,
@@ -45,41 +52,40 @@ struct Layer<'a> {
     bias: Option<ValueRef<'a>>,
     /// The `Add` that holds the bias of a `MatMul`.
     adder: Option<NodeRef<'a>>,
-    /// The channel axis of the result, and of the weight.
+    /// The channel axis of the result.
     axis: usize,
+    /// The channel axis of the weight.
     weight_axis: usize,
     channels: i64,
 }
 
 impl<'a> Layer<'a> {
     fn writing(value: ValueRef<'a>) -> Option<Layer<'a>> {
-        let (mut node, mut adder) = (value.producer()?, None);
-        let mut bias = node.input(2);
-        if node.op == Op::Add {
-            let (product, term) = with_constant(node)?;
-            (adder, bias) = (Some(node), Some(term));
-            node = product.made_once_by(Op::MatMul).filter(|_| product.has_shape_of(value))?;
-        }
-        let (weight, rank) = (node.input(1)?, value.rank()?);
-        let is_one = |name| node.attrs.float(name).is_none_or(|factor| factor == 1.0);
-        let (axis, weight_axis) = match node.op {
-            Op::Conv => (1, 0),
-            Op::ConvTranspose if node.attrs.int("group").unwrap_or(1) == 1 => (1, 1),
-            Op::Gemm if is_one("beta") => (1, usize::from(!node.attrs.flag("transB", false))),
-            Op::MatMul if weight.rank()? == 2 => (rank.checked_sub(1)?, 1),
-            _ if node.limits().keeps_normalization_weights => return None,
-            Op::BatchNormalization if is_inference(node) => (1, 0),
-            Op::InstanceNormalization => (1, 0),
-            Op::LayerNormalization | Op::RMSNormalization if weight.rank()? == 1 => {
-                (rank.checked_sub(1)?, 0)
-            }
-            _ => return None,
-        };
-        let channels = value.extent(axis).filter(|&n| weight.extent(weight_axis) == Some(n))?;
-        let is_plain = |bias: ValueRef| bias.rank() == Some(1) && bias.extent(0) == Some(channels);
+        let found = LAYER.writing(value)?;
+        let last = value.producer()?;
+        let node = found.node("product").unwrap_or(last);
+        let adder = (node != last).then_some(last);
+        let weight = found.value("weight")?;
+        let bias = found.value("bias");
+        require(node.has_one_result() && node.output(0)?.has_shape_of(value))?;
         require(value.is_float() && weight.dtype() == value.dtype())?;
-        require(node.has_one_result() && bias.is_none_or(is_plain))?;
+
+        let axis = match node.op {
+            Op::MatMul | Op::LayerNormalization | Op::RMSNormalization => {
+                value.rank()?.checked_sub(1)?
+            }
+            _ => 1,
+        };
+        let weight_axis = weight_channel_axis(node, weight)?;
+        let channels = value.extent(axis)?;
+        require(weight.extent(weight_axis) == Some(channels))?;
+        require(bias.is_none_or(|it| it.rank() == Some(1) && it.extent(0) == Some(channels)))?;
         Some(Layer { node, weight, bias, adder, axis, weight_axis, channels })
+    }
+
+    /// Whether the node has an operand for a bias.
+    fn takes_bias(&self) -> bool {
+        !matches!(self.node.op, Op::MatMul | Op::RMSNormalization)
     }
 
     /// Why nothing can be folded into it, when its result is `value`.
@@ -105,10 +111,9 @@ impl<'a> Layer<'a> {
     /// A constant that broadcasts along the channels of `result`, as a vector in the work type.
     fn per_channel(&self, patch: &mut Patch, c: ValueRef, result: ValueRef) -> Option<ValueId> {
         let skipped = result.rank()?.checked_sub(c.rank()?)?;
-        let fits = |(k, dim): (usize, &Dim)| {
-            *dim == 1 || k + skipped == self.axis && *dim == self.channels
-        };
-        require(c.shape()?.iter().enumerate().all(fits))?;
+        for (axis, size) in (skipped..).zip(c.shape()?) {
+            require(*size == 1 || axis == self.axis && *size == self.channels)?;
+        }
         let vector = patch.reshape(c.id, &[-1]);
         Some(patch.cast(vector, c.dtype()?, self.work_type()))
     }
@@ -120,7 +125,8 @@ impl<'a> Layer<'a> {
         scale: Option<ValueId>,
         shift: Option<ValueId>,
     ) -> Option<ValueId> {
-        let (dtype, work) = (self.weight.dtype()?, self.work_type());
+        let dtype = self.weight.dtype()?;
+        let work = self.work_type();
         let mut weight = self.weight.id;
         let mut bias = self.bias.map(|bias| patch.cast(bias.id, dtype, work));
         if let Some(scale) = scale {
@@ -136,27 +142,47 @@ impl<'a> Layer<'a> {
             bias = Some(patch.op(Op::Add, &[so_far, shift]));
         }
         let bias = bias.map(|bias| patch.cast(bias, work, dtype));
-        let takes_bias = !matches!(self.node.op, Op::MatMul | Op::RMSNormalization);
         let result = patch.vary(self.node, |node| {
             set_operand(node, 1, weight);
-            bias.filter(|_| takes_bias).into_iter().for_each(|bias| set_operand(node, 2, bias));
+            if let Some(bias) = bias.filter(|_| self.takes_bias()) {
+                set_operand(node, 2, bias);
+            }
         });
-        Some(match (bias.filter(|_| !takes_bias), self.adder) {
-            (None, _) => result,
-            (Some(bias), None) => patch.op(Op::Add, &[result, bias]),
-            (Some(bias), Some(adder)) => {
+        let Some(bias) = bias.filter(|_| !self.takes_bias()) else { return Some(result) };
+        Some(match self.adder {
+            Some(adder) => {
                 patch.vary(adder, |add| add.inputs = [result, bias].map(Some)[..].into())
             }
+            None => patch.op(Op::Add, &[result, bias]),
         })
     }
 }
 
-fn is_inference(norm: NodeRef) -> bool {
-    norm.given_outputs().count() == 1
-        && !norm.attrs.flag("training_mode", false)
-        && norm.attrs.flag("spatial", true)
+/// The axis of a layer's weight along which each slice makes one channel, if there is one.
+fn weight_channel_axis(layer: NodeRef, weight: ValueRef) -> Option<usize> {
+    match layer.op {
+        Op::Conv => Some(0),
+        Op::ConvTranspose => (attrs::Conv::of(&layer).group().ok()? == 1).then_some(1),
+        Op::Gemm => {
+            let gemm = attrs::Gemm::of(&layer);
+            require(gemm.beta() == 1.0)?;
+            Some(if gemm.trans_b() { 0 } else { 1 })
+        }
+        Op::MatMul => (weight.rank()? == 2).then_some(1),
+        _ if layer.limits().keeps_normalization_weights => None,
+        Op::BatchNormalization => is_inference(layer).then_some(0),
+        Op::InstanceNormalization => Some(0),
+        Op::LayerNormalization | Op::RMSNormalization => (weight.rank()? == 1).then_some(0),
+        _ => None,
+    }
 }
 
+fn is_inference(norm: NodeRef) -> bool {
+    let settings = attrs::BatchNormalization::of(&norm);
+    norm.given_outputs().count() == 1 && !settings.training_mode() && settings.spatial()
+}
+
+/// `(layer - mean) / sqrt(variance + epsilon) * gamma + beta`
 fn fold_batch_norm(node: NodeRef) -> Outcome {
     let x = node.input(0)?;
     let layer = Layer::writing(x).filter(|layer| layer.axis == 1)?;
@@ -166,13 +192,14 @@ fn fold_batch_norm(node: NodeRef) -> Outcome {
     if let Some(reason) = layer.obstacle(x, true) {
         return decline(reason);
     }
-    let (mut patch, work) = (Patch::at(node), layer.work_type());
-    let mut operand = |position| {
-        let value = node.input(position)?;
-        Some(patch.cast(value.id, value.dtype()?, work))
-    };
-    let (gamma, beta, mean, variance) = (operand(1)?, operand(2)?, operand(3)?, operand(4)?);
-    let epsilon = patch.scalar(work, node.attrs.float("epsilon").unwrap_or(1e-5).into());
+    let work = layer.work_type();
+    let mut patch = Patch::at(node);
+    let mut operands = Vec::new();
+    for operand in node.operands().skip(1) {
+        operands.push(patch.cast(operand.id, operand.dtype()?, work));
+    }
+    let [gamma, beta, mean, variance] = operands[..] else { return None };
+    let epsilon = patch.scalar(work, attrs::BatchNormalization::of(&node).epsilon().into());
     let variance = patch.op(Op::Add, &[variance, epsilon]);
     let deviation = patch.op(Op::Sqrt, &[variance]);
     let scale = patch.op(Op::Div, &[gamma, deviation]);
@@ -182,23 +209,29 @@ fn fold_batch_norm(node: NodeRef) -> Outcome {
     patch.finish(result)
 }
 
-/// The variable and the constant of `x * c`, `x / c`, `x + c` or `x - c`.
-fn variable_and_constant(node: NodeRef) -> Option<(ValueRef, ValueRef)> {
-    let (x, c) = with_constant(node)?;
-    let is_ordered = matches!(node.op, Op::Add | Op::Mul) || node.input(0) == Some(x);
-    let is_allowed =
-        !node.limits().folds_arithmetic_only_into_conv || x.made_by(Op::Conv).is_some();
-    (is_ordered && is_allowed && x.has_shape_of(node.output(0)?)).then_some((x, c))
+/// `x * c`, `x / c`, `x + c` or `x - c`
+static WITH_CONSTANT: Pattern = Pattern::new("Mul|Div|Add|Sub(computed x, constant c)");
+
+/// The match of [`WITH_CONSTANT`], if the constant does not enlarge `x`.
+fn foldable_arithmetic(node: NodeRef) -> Option<Match> {
+    let found = WITH_CONSTANT.at(node)?;
+    let x = found.value("x")?;
+    require(!node.limits().folds_arithmetic_only_into_conv || x.made_by(Op::Conv).is_some())?;
+    x.has_shape_of(node.output(0)?).then_some(found)
 }
 
+/// `layer * c` or `layer / c`
 fn fold_scale(node: NodeRef) -> Outcome {
-    let (mut x, factor) = variable_and_constant(node)?;
+    let found = foldable_arithmetic(node)?;
+    let mut x = found.value("x")?;
+    let factor = found.value("c")?;
     require(!factor.shows(|number| !number.is_normal()))?;
     // One factor for all elements passes through reshapes and transposes.
     let mut views = Vec::new();
     while factor.number().is_some()
         && views.len() < MAX_DEPTH
-        && let Some(view) = x.made_once_by(Op::Reshape).or(x.made_once_by(Op::Transpose))
+        && x.is_read_once()
+        && let Some(view) = x.made_by(Op::Reshape).or(x.made_by(Op::Transpose))
     {
         views.push(view);
         x = view.input(0)?;
@@ -225,10 +258,13 @@ fn fold_scale(node: NodeRef) -> Outcome {
     patch.finish(result)
 }
 
+/// `layer + c` or `layer - c`
 fn fold_bias(node: NodeRef) -> Outcome {
-    let (x, term) = variable_and_constant(node)?;
+    let found = foldable_arithmetic(node)?;
+    let x = found.value("x")?;
+    let term = found.value("c")?;
     let layer = Layer::writing(x)?;
-    require(layer.adder.is_some() || !matches!(layer.node.op, Op::MatMul | Op::RMSNormalization))?;
+    require(layer.adder.is_some() || layer.takes_bias())?;
     let mut patch = Patch::at(node);
     let mut shift = layer.per_channel(&mut patch, term, x)?;
     if let Some(reason) = layer.obstacle(x, false) {

@@ -2,6 +2,8 @@
 //!
 //! None changes what becomes of an infinity or a NaN, so `x * 0` and `x - x` stay.
 
+use std::ops::RangeInclusive;
+
 use super::prelude::*;
 
 pub(super) const RULES: &[Rule] = &[
@@ -52,101 +54,119 @@ pub(super) const RULES: &[Rule] = &[
     },
 ];
 
+/// `x + 0`, `x * 1` and their kin.
+static NEUTRAL_OPERAND: Pattern =
+    Pattern::new("Add|Sub|Or|Xor(x, zeros neutral) | Mul|Div|Pow|And(x, ones neutral)");
+
 fn remove_neutral_operand(node: NodeRef) -> Outcome {
     let result = node.output(0)?;
-    let beside = |x: ValueRef<'_>, other: ValueRef, neutral: f64| {
-        let broadcasts = !x.has_shape_of(result) && other.rank() != Some(0);
-        (other.is_all(neutral) && !broadcasts).then_some(x.id)
+    let kept = if node.op == Op::Where {
+        fixed_choice(node).filter(|chosen| chosen.has_shape_of(result))?
+    } else {
+        NEUTRAL_OPERAND.find_map(node, |found| {
+            let x = found.value("x")?;
+            let keeps_shape = x.has_shape_of(result) || found.value("neutral")?.rank() == Some(0);
+            keeps_shape.then_some(x)
+        })?
     };
-    let kept = match node.op {
-        Op::Add | Op::Or | Op::Xor => node.either(|x, other| beside(x, other, 0.0))?,
-        Op::Mul | Op::And => node.either(|x, other| beside(x, other, 1.0))?,
-        Op::Sub => beside(node.input(0)?, node.input(1)?, 0.0)?,
-        Op::Div | Op::Pow => beside(node.input(0)?, node.input(1)?, 1.0)?,
-        _ => {
-            let (a, b) = (node.input(1)?, node.input(2)?);
-            let taken = if a == b || node.input(0)?.fill()?.to_bool() { a } else { b };
-            taken.has_shape_of(result).then_some(taken.id)?
-        }
-    };
-    Patch::at(node).finish(kept)
+    forward(node, kept)
+}
+
+/// The operand that a `Where` takes everywhere.
+fn fixed_choice(node: NodeRef) -> Option<ValueRef> {
+    let if_true = node.input(1)?;
+    let if_false = node.input(2)?;
+    let takes_first = if_true == if_false || node.input(0)?.fill()?.to_bool();
+    Some(if takes_first { if_true } else { if_false })
 }
 
 /// The bounds of a `Clip`, where they are known.
-pub(super) fn clip_bounds(clip: NodeRef) -> Option<(f64, f64)> {
-    let bound = |position, name, absent: f64| match clip.input(position) {
-        Some(bound) => bound.number(),
-        None => Some(clip.attrs.float(name).map_or(absent, f64::from)),
-    };
-    bound(1, "min", f64::NEG_INFINITY).zip(bound(2, "max", f64::INFINITY))
+pub(super) fn clip_bounds(clip: NodeRef) -> Option<RangeInclusive<f64>> {
+    let bounds = attrs::Clip::of(&clip);
+    let low = clip.number_or(bounds.min(), f64::NEG_INFINITY)?;
+    let high = clip.number_or(bounds.max(), f64::INFINITY)?;
+    Some(low..=high)
 }
+
+/// `f(f(x))`, which is `x`.
+static INVOLUTION: Pattern = Pattern::new("Neg(Neg(x)) | Not(Not(x))");
+/// `f(g(x))`, which is `g(x)` where both are the same function.
+static IDEMPOTENT: Pattern =
+    Pattern::new("Relu|Abs|Floor|Ceil|Round(inner = Relu|Abs|Floor|Ceil|Round())");
+/// `clip(relu(x), low, high)`, which is `clip(x, max(low, 0), high)`.
+static CLIPPED_RELU: Pattern = Pattern::new("Clip(once Relu(x))");
 
 fn remove_repeated_function(node: NodeRef) -> Outcome {
-    let x = node.input(0)?;
     match node.op {
-        Op::Neg | Op::Not => forward(node, x.made_by(node.op)?.input(0)?),
-        Op::Clip => {
-            let source = x.made_once_by(Op::Relu)?.input(0)?;
-            let (low, high) = clip_bounds(node)?;
-            require(high >= 0.0)?;
-            let mut patch = Patch::at(node);
-            let zero = patch.scalar(x.dtype()?, 0.0);
-            let clip = patch.vary(node, |clip| {
-                clip.inputs[0] = Some(source.id);
-                match (low < 0.0, clip.opset < 11) {
-                    (true, true) => clip.attrs.set("min", 0.0),
-                    (true, false) => set_operand(clip, 1, zero),
-                    (false, _) => {}
-                }
-            });
-            patch.finish(clip)
+        Op::Neg | Op::Not => forward(node, INVOLUTION.at(node)?.value("x")?),
+        Op::Clip => absorb_relu(node),
+        _ => {
+            let inner = IDEMPOTENT.at(node)?.node("inner")?;
+            require(inner.op == node.op)?;
+            forward(node, inner.output(0)?)
         }
-        _ => x.made_by(node.op).and_then(|_| forward(node, x)),
     }
 }
 
-/// The `y` of `1 / y`.
-pub(super) fn inverse_of(value: ValueRef) -> Option<ValueRef> {
-    let node = value.producer().filter(|_| value.is_float())?;
-    match node.op {
-        Op::Reciprocal => node.input(0),
-        Op::Div if node.input(0)?.number() == Some(1.0) => node.input(1),
-        _ => None,
-    }
-}
-
-fn absorb_inverse(node: NodeRef) -> Outcome {
-    fn negated(value: ValueRef) -> Option<ValueId> {
-        Some(value.made_once_by(Op::Neg)?.input(0)?.id)
-    }
-    let (op, inputs) = match node.op {
-        Op::Mul => {
-            let divided = |x: ValueRef, factor: ValueRef| {
-                require(!node.limits().inverse_only_as_div || factor.made_by(Op::Div).is_some())?;
-                Some(vec![x.id, inverse_of(factor).filter(|_| factor.is_read_once())?.id])
-            };
-            (Op::Div, node.either(divided)?)
+fn absorb_relu(clip: NodeRef) -> Outcome {
+    let x = CLIPPED_RELU.at(clip)?.value("x")?;
+    let bounds = clip_bounds(clip)?;
+    require(*bounds.end() >= 0.0)?;
+    let mut patch = Patch::at(clip);
+    let zero = patch.scalar(clip.input(0)?.dtype()?, 0.0);
+    let result = patch.vary(clip, |clip| {
+        set_operand(clip, 0, x.id);
+        if *bounds.start() < 0.0 {
+            if clip.opset < 11 {
+                clip.attrs.set("min", 0.0);
+            } else {
+                set_operand(clip, 1, zero);
+            }
         }
-        Op::Where => {
-            let condition = node.input(0)?.made_by(Op::Not)?.input(0)?;
-            (Op::Where, vec![condition.id, node.input(2)?.id, node.input(1)?.id])
-        }
-        Op::Add => (Op::Sub, node.either(|x, y| Some(vec![x.id, negated(y)?]))?),
-        _ => (Op::Add, vec![node.input(0)?.id, negated(node.input(1)?)?]),
-    };
-    let mut patch = Patch::at(node);
-    let result = patch.op(op, &inputs);
+    });
     patch.finish(result)
 }
 
-/// The operands of a binary node of which exactly one is constant, with that one last.
-pub(super) fn with_constant(node: NodeRef) -> Option<(ValueRef, ValueRef)> {
-    node.either(|x, c| (x.constant().is_none() && c.constant().is_some()).then_some((x, c)))
+/// `x * (1 / y)`
+static TIMES_INVERSE: Pattern =
+    Pattern::new("Mul(x, inverse = once float (Reciprocal(y) | Div(1, y)))");
+/// `x + (-y)` and `x - (-y)`
+static NEGATED_TERM: Pattern = Pattern::new("Add|Sub(x, once Neg(y))");
+/// `where(not(condition), a, b)`
+static NEGATED_CONDITION: Pattern = Pattern::new("Where(Not(condition), a, b)");
+
+fn absorb_inverse(node: NodeRef) -> Outcome {
+    let mut patch = Patch::at(node);
+    let result = match node.op {
+        Op::Mul => TIMES_INVERSE.find_map(node, |found| {
+            require(!node.limits().inverse_only_as_div || found.node("inverse")?.op == Op::Div)?;
+            Some(patch.op(Op::Div, &[found.value("x")?.id, found.value("y")?.id]))
+        })?,
+        Op::Where => {
+            let found = NEGATED_CONDITION.at(node)?;
+            let condition = found.value("condition")?;
+            patch.op(Op::Where, &[condition.id, found.value("b")?.id, found.value("a")?.id])
+        }
+        _ => {
+            let found = NEGATED_TERM.at(node)?;
+            let opposite = if node.op == Op::Add { Op::Sub } else { Op::Add };
+            patch.op(opposite, &[found.value("x")?.id, found.value("y")?.id])
+        }
+    };
+    patch.finish(result)
 }
 
+/// `(x + a) + b` and `(x * a) * b`
+static TWO_CONSTANTS: Pattern = Pattern::new(
+    "Add(once Add(computed x, constant a), constant b)
+   | Mul(once Mul(computed x, constant a), constant b)",
+);
+
 fn combine_constants(node: NodeRef) -> Outcome {
-    let (inner, b) = with_constant(node)?;
-    let (x, a) = with_constant(inner.made_once_by(node.op)?)?;
+    let found = TWO_CONSTANTS.at(node)?;
+    let x = found.value("x")?;
+    let a = found.value("a")?;
+    let b = found.value("b")?;
     let dtype = x.dtype()?;
     require(matches!(dtype, DType::F32 | DType::F64 | DType::I32 | DType::I64))?;
     require(a.number().is_some() || b.number().is_some() || a.has_shape_of(b))?;
@@ -162,17 +182,21 @@ fn combine_constants(node: NodeRef) -> Outcome {
     patch.finish(result)
 }
 
+/// A broadcasting node with `expand(x)` as any of its operands.
+static EXPANDED_OPERAND: Pattern = Pattern::new(
+    "expanded = once Expand(x);
+     Add|Sub|Mul|Div|And|Or|Equal|Where(expanded, _)
+       | Sub|Div|Where(_, expanded)
+       | Where(_, _, expanded)",
+);
+
 fn remove_implied_expand(node: NodeRef) -> Outcome {
     let result = node.output(0)?;
-    let is_full = |value: ValueRef| value.has_shape_of(result);
-    let (position, source) = (0..node.inputs.len()).find_map(|position| {
-        let operand = node.input(position)?;
-        let source = operand.made_once_by(Op::Expand)?.input(0)?;
-        node.operands()
-            .any(|other| other != operand && is_full(other))
-            .then_some((position, source))
-    })?;
-    let mut patch = Patch::at(node);
-    let result = patch.with_operand(node, position, source.id);
-    patch.finish(result)
+    EXPANDED_OPERAND.find_map(node, |found| {
+        let expanded = found.value("expanded")?;
+        require(node.operands().any(|other| other != expanded && other.has_shape_of(result)))?;
+        let mut patch = Patch::at(node);
+        let direct = patch.with_operand(node, node.position_of(expanded)?, found.value("x")?.id);
+        patch.finish(direct)
+    })
 }

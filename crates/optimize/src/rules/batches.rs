@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use super::reshapes::{before_reshape, reshape_like};
-use super::softmax_axis;
 use crate::kinds::{RESHAPES, is_elementwise};
 
 pub(super) const RULES: &[Rule] = &[Rule {
@@ -15,9 +14,16 @@ pub(super) const RULES: &[Rule] = &[Rule {
     apply: unmerge_batch_axes,
 }];
 
+/// ```text
+/// [batch, heads, rows, columns]    reshape, of each operand
+/// [batch * heads, rows, columns]   MatMul, Transpose, Softmax and elementwise nodes
+/// [batch * heads, rows, columns]   reshape
+/// [batch, heads, rows, columns]
+/// ```
 fn unmerge_batch_axes(node: NodeRef) -> Outcome {
-    let (merged, shape) = (node.input(0).filter(|x| !x.is_empty())?, node.output(0)?.shape()?);
-    let [_, matrix @ ..] = merged.shape().filter(|shape| shape.len() == 3)? else { return None };
+    let merged = node.input(0).filter(|x| x.rank() == Some(3) && !x.is_empty())?;
+    let matrix = &merged.shape()?[1..];
+    let shape = node.output(0)?.shape()?;
     let without_ones: Vec<Dim> = shape.iter().filter(|size| **size != 1).cloned().collect();
     let split =
         [shape, &without_ones].into_iter().find(|it| it.len() == 4 && it[2..] == *matrix)?;
@@ -45,21 +51,17 @@ impl<'a> Unmerger<'a, '_> {
         };
         require(value.is_read_once() && depth < MAX_DEPTH && *first == self.merged.shape()?[0])?;
         if let Some(source) = before_reshape(value) {
-            return self.patch.reshape_to(
-                source.id,
-                source.shape()?,
-                &[self.batch, matrix].concat(),
-            );
+            let shape = [self.batch, matrix].concat();
+            return self.patch.reshape_to(source.id, source.shape()?, &shape);
         }
         let node = value.producer()?;
+        require(match node.op {
+            Op::Transpose => node.perm()? == [0, 2, 1],
+            Op::Softmax => node.softmax_axis()? == 2,
+            op => op == Op::MatMul || is_elementwise(op),
+        })?;
         let operands = node.operands().map(|operand| self.operand(operand, depth + 1));
-        match node.op {
-            Op::Transpose if node.perm()? == [0, 2, 1] => {}
-            Op::Softmax if softmax_axis(node)? == 2 => {}
-            op if op == Op::MatMul || is_elementwise(op) => {}
-            _ => return None,
-        }
-        let inputs = operands.collect::<Option<Vec<_>>>()?;
+        let inputs: Vec<_> = operands.collect::<Option<_>>()?;
         require(inputs.len() == node.inputs.len())?;
         self.has_product |= node.op == Op::MatMul;
         Some(self.patch.vary(node, |varied| {

@@ -17,31 +17,47 @@ pub(super) const RULES: &[Rule] = &[Rule {
     apply: order_einsum,
 }];
 
-/// The node as an equation over its tensor operands, and the extent of each label. `None` if it is
-/// none, or relies on broadcasting.
-fn as_equation(node: NodeRef) -> Option<(Equation, Vec<Dim>)> {
-    let (equation, shapes) = match node.op {
-        Op::Einsum => {
-            let shapes: Vec<&[Dim]> =
-                node.operands().map(ValueRef::shape).collect::<Option<_>>()?;
-            let ranks: Vec<usize> = shapes.iter().map(|shape| shape.len()).collect();
-            (Equation::parse(node.attrs.text("equation")?, &ranks).ok()?, shapes)
+/// An Einsum, or a ReduceSum read as one.
+struct Contraction {
+    equation: Equation,
+    /// The extent of each label.
+    sizes: Vec<Dim>,
+}
+
+impl Contraction {
+    /// `None` if the node is neither, or relies on broadcasting.
+    fn of(node: NodeRef) -> Option<Contraction> {
+        let count = match node.op {
+            Op::Einsum => node.inputs.len(),
+            Op::ReduceSum => 1,
+            _ => return None,
+        };
+        let operands = node.operands().take(count);
+        let shapes: Vec<&[Dim]> = operands.map(ValueRef::shape).collect::<Option<_>>()?;
+        let ranks: Vec<usize> = shapes.iter().map(|shape| shape.len()).collect();
+        let equation = match node.op {
+            Op::Einsum => {
+                Equation::parse(attrs::Einsum::of(&node).equation().ok()?, &ranks).ok()?
+            }
+            _ => equation_of_sum(node, *ranks.first()?)?,
+        };
+        let sizes = equation.sizes(&shapes).ok()?;
+        for (labels, shape) in equation.inputs.iter().zip(shapes) {
+            for (&label, size) in labels.iter().zip(shape) {
+                require(*size != 1 || sizes[label] == 1)?;
+            }
         }
-        Op::ReduceSum if !node.attrs.flag("keepdims", true) => {
-            let shape = node.input(0)?.shape()?;
-            let axes = normalize_axes(&node.list("axes", 1)?, shape.len())?;
-            let sums_all = axes.is_empty() && !node.attrs.flag("noop_with_empty_axes", false);
-            let output =
-                (0..shape.len()).filter(|axis| !sums_all && !axes.contains(axis)).collect();
-            let inputs = vec![(0..shape.len()).collect()];
-            (Equation { inputs, output, names: vec![None; shape.len()] }, vec![shape])
-        }
-        _ => return None,
-    };
-    let sizes = equation.sizes(&shapes).ok()?;
-    let mut axes =
-        equation.inputs.iter().zip(&shapes).flat_map(|(term, shape)| term.iter().zip(*shape));
-    axes.all(|(&label, size)| *size != 1 || sizes[label] == 1).then_some((equation, sizes))
+        Some(Contraction { equation, sizes })
+    }
+}
+
+fn equation_of_sum(sum: NodeRef, rank: usize) -> Option<Equation> {
+    let settings = attrs::Reduce::of(&sum);
+    require(!settings.keepdims())?;
+    let axes = sum.reduced_axes()?;
+    let sums_all = axes.is_empty() && !settings.noop_with_empty_axes();
+    let output = (0..rank).filter(|axis| !sums_all && !axes.contains(axis)).collect();
+    Some(Equation { inputs: vec![(0..rank).collect()], output, names: vec![None; rank] })
 }
 
 #[derive(Default)]
@@ -82,17 +98,21 @@ impl<'a> Network<'a> {
         node: NodeRef<'a>,
         labels: &[Label],
     ) -> Option<Vec<(ValueRef<'a>, Vec<Label>)>> {
-        let (equation, sizes) = as_equation(node)?;
+        let Contraction { equation, sizes } = Contraction::of(node)?;
         self.multiply_adds += equation.order(&sizes, None).multiply_adds;
         self.members.push(node);
-        let mut rename = |(label, size): (Label, Dim)| {
-            let outer = equation.output.iter().zip(labels).find(|(inner, _)| **inner == label);
-            outer.map(|(_, &outer)| outer).unwrap_or_else(|| {
-                self.sizes.push(size);
-                self.sizes.len() - 1
-            })
-        };
-        let renamed: Vec<Label> = sizes.into_iter().enumerate().map(&mut rename).collect();
+        // The result's labels are the reader's, and each summed one is new to the network.
+        let mut renamed: Vec<Label> = Vec::with_capacity(sizes.len());
+        for (label, size) in sizes.into_iter().enumerate() {
+            let axis = equation.output.iter().position(|&other| other == label);
+            match axis.and_then(|axis| labels.get(axis)) {
+                Some(&outer) => renamed.push(outer),
+                None => {
+                    renamed.push(self.sizes.len());
+                    self.sizes.push(size);
+                }
+            }
+        }
         let terms =
             equation.inputs.iter().map(|term| term.iter().map(|&label| renamed[label]).collect());
         let mut operands: Vec<_> = node.operands().zip(terms).collect();
@@ -102,57 +122,56 @@ impl<'a> Network<'a> {
 }
 
 fn order_einsum(node: NodeRef) -> Outcome {
-    let is_plain = |member: &NodeRef| {
-        member.op != Op::Einsum
-            || member.inputs.len() <= 2
-                && member.attrs.text("equation").is_some_and(is_onnx_equation)
-    };
     // The last node of a network does the work for all of it.
-    let reader = node.output(0)?.sole_reader().filter(|_| is_plain(&node));
-    require(reader.and_then(as_equation).is_none())?;
+    let reader = node.output(0)?.sole_reader().filter(|_| is_standard(node));
+    require(reader.and_then(Contraction::of).is_none())?;
     let mut network = Network::default();
     let output = network.gather(node)?;
-    let must_rewrite = !network.members.iter().all(is_plain);
+    let members = &network.members;
+    let must_rewrite = !members.iter().all(|&member| is_standard(member));
     // Members that stand for the same nodes are the result of an earlier ordering.
-    let is_new = network.members.iter().any(|member| member.origins != node.origins);
-    require(
-        must_rewrite || is_new && network.members.iter().any(|member| member.op == Op::Einsum),
-    )?;
+    let is_new = members.iter().any(|member| member.origins != node.origins);
+    require(must_rewrite || is_new && members.iter().any(|member| member.op == Op::Einsum))?;
 
     let equation =
         Equation { inputs: network.terms, output, names: vec![None; network.sizes.len()] };
     let cap = node.editor.settings.config.max_intermediate_elements;
     let order = equation.order(&network.sizes, cap);
-    let (before, after) = (network.multiply_adds, order.multiply_adds);
-    let is_over_cap = |member: &NodeRef| {
-        let elements = member.output(0).and_then(|result| Dim::product(result.shape()?).size());
-        elements.zip(cap).is_some_and(|(elements, cap)| {
-            elements > cap && order.largest_intermediate < elements as f64
-        })
-    };
-    let gains =
-        after < before || after == before && order.steps.len().max(1) < network.members.len();
-    require(must_rewrite || gains || network.members.iter().any(is_over_cap))?;
+    let is_shorter = order.steps.len().max(1) < members.len();
+    let is_cheaper = order.multiply_adds < network.multiply_adds
+        || order.multiply_adds == network.multiply_adds && is_shorter;
+    let largest = members.iter().filter_map(|&member| result_elements(member)).max().unwrap_or(0);
+    let nears_cap =
+        cap.is_some_and(|cap| largest > cap) && order.largest_intermediate < largest as f64;
+    require(must_rewrite || is_cheaper || nears_cap)?;
 
     let mut patch = Patch::at(node);
     let mut terms: Vec<(ValueId, &[Label])> =
         network.operands.into_iter().zip(equation.inputs.iter().map(Vec::as_slice)).collect();
     let pairs = order.steps.iter().map(|step| (vec![step.left, step.right], &step.labels));
-    for (picked, labels) in
-        pairs.chain(order.steps.is_empty().then_some((vec![0], &equation.output)))
-    {
+    let single = order.steps.is_empty().then_some((vec![0], &equation.output));
+    for (picked, labels) in pairs.chain(single) {
         let (operands, inputs): (Vec<_>, Vec<_>) = picked.into_iter().map(|k| terms[k]).unzip();
         let Some(text) = Equation::spell(&inputs, labels) else {
             return decline("a step would need more than the 52 labels that ONNX allows");
         };
-        terms.push((
-            patch.op_with(Op::Einsum, &operands, Attrs::default().with("equation", text)),
-            labels,
-        ));
+        let result = patch.op_with(Op::Einsum, &operands, Attrs::default().with("equation", text));
+        terms.push((result, labels));
     }
     patch.finish(terms.last()?.0)
 }
 
+/// Whether it may stay as it is: a sum, or an Einsum of at most two operands with ONNX's labels.
+fn is_standard(member: NodeRef) -> bool {
+    member.op != Op::Einsum
+        || member.inputs.len() <= 2
+            && attrs::Einsum::of(&member).equation().is_ok_and(is_onnx_equation)
+}
+
 fn is_onnx_equation(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphabetic() || ",->. ".contains(c))
+}
+
+fn result_elements(member: NodeRef) -> Option<u64> {
+    Dim::product(member.output(0)?.shape()?).size()
 }

@@ -40,7 +40,7 @@ pub(super) const RULES: &[Rule] = &[
 
 fn fold_constants(node: NodeRef) -> Outcome {
     let mut patch = Patch::at(node);
-    if node.op == Op::Constant && node.attrs.tensor("value").is_some() {
+    if node.op == Op::Constant && attrs::Constant::of(&node).value().is_some() {
         return patch.fold_root();
     }
     require(!node.slot().is_opaque)?;
@@ -75,7 +75,7 @@ fn fold_fixed_sizes(node: NodeRef) -> Outcome {
 
 fn inline_branch(node: NodeRef) -> Outcome {
     let holds = node.input(0)?.number()? != 0.0;
-    let taken = node.attrs.body(if holds { "then_branch" } else { "else_branch" })?;
+    let taken = attrs::If::of(&node).branch(holds).ok()?;
     require(taken.inputs.is_empty() && taken.outputs.len() >= node.outputs.len())?;
     let mut patch = Patch::at(node);
     patch.edit.inlined = Some(node.bodies().position(|body| std::ptr::eq(body, taken))?);

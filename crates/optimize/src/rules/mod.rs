@@ -10,6 +10,7 @@ mod folding;
 mod no_ops;
 mod norms;
 mod padding;
+mod pattern;
 mod products;
 mod redundancy;
 mod reshapes;
@@ -25,18 +26,19 @@ use crate::inline::INLINE_FUNCTION;
 use crate::rule::Rule;
 use crate::schedule::REORDER_FOR_MEMORY;
 use crate::upgrade::UPGRADE_OPSET;
-use crate::view::NodeRef;
 
 /// What every rule needs.
 mod prelude {
     pub(crate) use tensorscope_backends::Quirks;
     pub(crate) use tensorscope_graph::{Attrs, DType, Dim, Op, ValueId};
+    pub(crate) use tensorscope_ops::{attrs, normalize_axes, normalize_axis};
 
+    pub(crate) use super::pattern::{Match, Pattern};
     pub(crate) use crate::patch::{Patch, forward, set_operand};
     pub(crate) use crate::rule::{
         EXPORT_AND_KERNELS, EXPORT_ONLY, Outcome, Pass, Rule, Stage, decline, require,
     };
-    pub(crate) use crate::view::{MAX_DEPTH, NodeRef, ValueRef, normalize_axes, normalize_axis};
+    pub(crate) use crate::view::{MAX_DEPTH, NodeRef, ValueRef};
 }
 
 const FAMILIES: &[&[Rule]] = &[
@@ -65,12 +67,4 @@ const FAMILIES: &[&[Rule]] = &[
 /// Every rule, in the order in which they are tried.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     FAMILIES.iter().copied().flatten()
-}
-
-/// The one axis that a `Softmax` works on. Before opset 13 it took all from its axis on.
-fn softmax_axis(softmax: NodeRef) -> Option<usize> {
-    if softmax.opset >= 13 {
-        return softmax.axis(-1);
-    }
-    softmax.axis(1).filter(|&axis| Some(axis + 1) == softmax.input(0).and_then(|x| x.rank()))
 }

@@ -69,23 +69,27 @@ fn remove_identity(node: NodeRef) -> Outcome {
 fn remove_idle_movement(node: NodeRef) -> Outcome {
     let x = node.input(0)?;
     require(x.has_shape_of(node.output(0)?) && node.has_one_result())?;
-    let is_all = |list: Vec<i64>, value: i64| list.iter().all(|&entry| entry == value);
     require(match node.op {
         // A negative step keeps the shape but reverses the order.
-        Op::Slice => node.list("steps", 4)?.iter().all(|&step| step > 0),
+        Op::Slice => node.list(attrs::Slice::of(&node).steps())?.iter().all(|&step| step > 0),
         // A pad at one end and a cut at the other keep the shape but shift the elements.
-        Op::Pad => node.opset > 1 && is_all(node.list("pads", 1)?, 0),
+        Op::Pad => node.opset > 1 && is_all(&node.list(attrs::Pad::of(&node).pads())?, 0),
         Op::Transpose => node.perm()?.is_sorted(),
         Op::Gather => {
             let indices = node.input(1).filter(|indices| indices.rank() == Some(1))?.ints()?;
             indices.iter().copied().eq(0..indices.len() as i64)
         }
         Op::MaxPool | Op::AveragePool => {
-            is_all(node.attrs.ints("kernel_shape")?.to_vec(), 1) && is_all(node.list("pads", 1)?, 0)
+            let window = attrs::Window::of(&node);
+            is_all(window.kernel_shape().ok()?, 1) && is_all(window.pads(), 0)
         }
         _ => true,
     })?;
     forward(node, x)
+}
+
+fn is_all(list: &[i64], value: i64) -> bool {
+    list.iter().all(|&entry| entry == value)
 }
 
 /// Whether every value of `from` is also one of `to`.
@@ -103,32 +107,42 @@ fn is_lossless(from: DType, to: DType) -> bool {
 }
 
 fn simplify_cast(node: NodeRef) -> Outcome {
-    let (x, to) = (node.input(0)?, node.output(0)?.dtype()?);
-    let from = x.dtype()?;
-    if from == to {
+    let x = node.input(0)?;
+    let to = node.output(0)?.dtype()?;
+    if x.dtype()? == to {
         return forward(node, x);
     }
+    if node.op == Op::Cast {
+        return skip_middle_type(node, to);
+    }
     let mut patch = Patch::at(node);
-    if node.op == Op::CastLike {
-        let cast = patch.vary(node, |cast| {
-            cast.op = Op::Cast;
-            cast.inputs.truncate(1);
-            cast.attrs.set("to", to.onnx_code());
-        });
-        return patch.finish(cast);
-    }
-    let source = x.made_by(Op::Cast)?.input(0)?;
+    let cast = patch.vary(node, |cast| {
+        cast.op = Op::Cast;
+        cast.inputs.truncate(1);
+        cast.attrs.set("to", to.onnx_code());
+    });
+    patch.finish(cast)
+}
+
+/// `cast(cast(source))`
+static TWO_CASTS: Pattern = Pattern::new("Cast(middle = Cast(source))");
+
+fn skip_middle_type(node: NodeRef, last: DType) -> Outcome {
+    let found = TWO_CASTS.at(node)?;
+    let source = found.value("source")?;
     let first = source.dtype()?;
-    require(!node.limits().keeps_cast_chains && to.is_computable())?;
-    if !is_lossless(first, from) {
-        require(first == to)?;
-        return decline(format!("the cast to {from} before it rounds or wraps"));
+    let middle = found.value("middle")?.dtype()?;
+    require(!node.limits().keeps_cast_chains && last.is_computable())?;
+    if !is_lossless(first, middle) {
+        require(first == last)?;
+        return decline(format!("the cast to {middle} before it rounds or wraps"));
     }
-    if first == to {
+    if first == last {
         return forward(node, source);
     }
     // An integer that is out of range wraps, whereas a float saturates.
-    require(first.is_integer() == from.is_integer() || !to.is_integer())?;
+    require(first.is_integer() == middle.is_integer() || !last.is_integer())?;
+    let mut patch = Patch::at(node);
     let cast = patch.with_operand(node, 0, source.id);
     patch.finish(cast)
 }
@@ -136,7 +150,7 @@ fn simplify_cast(node: NodeRef) -> Outcome {
 fn drop_default_operand(node: NodeRef) -> Outcome {
     let mut changed = (*node).clone();
     if node.op == Op::Concat {
-        let axis = node.axis(0)?;
+        let axis = node.axis()?;
         changed.inputs.retain(|id| id.is_none_or(|id| node.value(id).extent(axis) != Some(0)));
     } else {
         let optional: &[usize] =

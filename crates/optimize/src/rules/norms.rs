@@ -1,6 +1,5 @@
 //! LayerNorm and RMSNorm, written out in elementary operators.
 
-use super::algebra::inverse_of;
 use super::prelude::*;
 
 pub(super) const RULES: &[Rule] = &[
@@ -11,10 +10,7 @@ pub(super) const RULES: &[Rule] = &[
         targets: EXPORT_AND_KERNELS,
         stage: Stage::Recognize,
         roots: &[Op::Div, Op::Mul, Op::Add],
-        apply: |node| match node.op {
-            Op::Add => tensorflow_form(node)?.replace(node),
-            _ => quotient_form(node).filter(|norm| norm.is_centered)?.replace(node),
-        },
+        apply: |node| Norm::at(node).filter(|norm| norm.is_centered)?.replace(node),
     },
     Rule {
         name: "recognize-rms-norm",
@@ -23,207 +19,193 @@ pub(super) const RULES: &[Rule] = &[
         targets: EXPORT_AND_KERNELS,
         stage: Stage::Recognize,
         roots: &[Op::Div, Op::Mul],
-        apply: |node| quotient_form(node).filter(|norm| !norm.is_centered)?.replace(node),
+        apply: |node| Norm::at(node).filter(|norm| !norm.is_centered)?.replace(node),
     },
 ];
 
-/// The operand and the sorted axes of a mean that keeps its axes.
-fn mean_of(value: ValueRef) -> Option<(ValueRef, Vec<usize>)> {
-    let node = value.producer()?;
-    let x = node.input(0)?;
-    let mut axes = match node.op {
-        Op::ReduceMean => normalize_axes(&node.list("axes", 1)?, x.rank()?)?,
-        Op::GlobalAveragePool => (2..x.rank()?).collect(),
-        _ => return None,
+/// A normalization of `d`. It is a layer normalization if `d` is [`CENTERED`], and otherwise an RMS
+/// normalization.
+///
+/// ```text
+/// variance = mean(d^2) + epsilon
+/// factor   = 1 / sqrt(variance)            Keras and tf2onnx multiply the scale in here
+///
+/// d / sqrt(variance)                       PyTorch
+/// d * factor                               PyTorch and Keras
+/// x * factor + (bias - mean * factor)      tf2onnx, where d = x - mean
+/// ```
+///
+/// Keras writes `mean(d^2)` as `max(mean(d^2) - mean(d)^2, 0)`. Since its `d` is centered, the
+/// second mean holds only a rounding error.
+static NORM: Pattern = Pattern::new(
+    "mean_square = ReduceMean|GlobalAveragePool(Pow(d, 2) | Mul(d, d));
+     residue     = ReduceMean|GlobalAveragePool(d);
+     spread      = mean_square | Max(Sub(mean_square, Pow(residue, 2) | Mul(residue, residue)), 0);
+     variance    = Add(spread, number epsilon) | spread;
+     deviation   = Sqrt(variance) | Pow(variance, 0.5);
+     inverse     = float (Reciprocal(deviation) | Div(1, deviation)) | Pow(variance, -0.5);
+     factor      = inverse | Mul(inverse, scale);
+     Div(d, deviation) | Mul(d, factor) | Add(Mul(x, factor), Sub(bias, Mul(mean, factor)))",
+);
+
+/// `x - mean(x)`
+static CENTERED: Pattern = Pattern::new("Sub(x, mean = ReduceMean|GlobalAveragePool(x))");
+
+/// The sorted axes of a mean that keeps its axes.
+fn averaged_axes(mean: NodeRef) -> Option<Vec<usize>> {
+    let rank = mean.input(0)?.rank()?;
+    let mut axes = match mean.op {
+        Op::GlobalAveragePool => (2..rank).collect(),
+        _ => mean.reduced_axes()?,
     };
     axes.sort_unstable();
-    (value.rank() == x.rank() && !axes.is_empty()).then_some((x, axes))
+    (mean.output(0)?.rank() == Some(rank) && !axes.is_empty()).then_some(axes)
 }
 
-/// The `x` of `x ^ exponent`.
-fn base_of(value: ValueRef, exponent: f64) -> Option<ValueRef> {
-    let (a, b) = value.producer()?.pair()?;
-    let is_power = value.made_by(Op::Pow).is_some() && b.number() == Some(exponent);
-    (is_power || exponent == 2.0 && a == b && value.made_by(Op::Mul).is_some()).then_some(a)
-}
-
-/// `mean(x ^ 2) + epsilon`.
-struct Variance<'a> {
+/// The operands of `x - mean(x)`.
+#[derive(Clone, Copy, PartialEq)]
+struct Centering<'a> {
     x: ValueRef<'a>,
-    axes: Vec<usize>,
-    epsilon: f64,
+    mean: ValueRef<'a>,
 }
 
-impl<'a> Variance<'a> {
-    fn of(value: ValueRef<'a>) -> Option<Variance<'a>> {
-        let with_epsilon =
-            |add: NodeRef<'a>| add.either(|mean, epsilon| Some((mean, epsilon.number()?)));
-        let (mean, epsilon) = value.made_by(Op::Add).map_or(Some((value, 0.0)), with_epsilon)?;
-        Variance::plain(mean, epsilon).or_else(|| Variance::corrected(mean, epsilon))
-    }
-
-    fn plain(mean: ValueRef<'a>, epsilon: f64) -> Option<Variance<'a>> {
-        let (squares, axes) = mean_of(mean)?;
-        Some(Variance { x: base_of(squares, 2.0)?, axes, epsilon })
-    }
-
-    /// `max(mean(x ^ 2) - mean(x) ^ 2, 0)` of a centered `x`, as Keras writes it. The second mean
-    /// holds only the rounding error of centering.
-    fn corrected(value: ValueRef<'a>, epsilon: f64) -> Option<Variance<'a>> {
-        let clamped = |x, low: ValueRef| (low.number() == Some(0.0)).then_some(x);
-        let difference =
-            value.made_by(Op::Max).filter(|max| max.inputs.len() == 2)?.either(clamped)?;
-        let (mean, correction) = difference.made_by(Op::Sub)?.pair()?;
-        let variance = Variance::plain(mean, epsilon)?;
-        variance.centering()?;
-        let is_of_x = mean_of(base_of(correction, 2.0)?)? == (variance.x, variance.axes.clone());
-        is_of_x.then_some(variance)
-    }
-
-    fn under_root(value: ValueRef<'a>) -> Option<Variance<'a>> {
-        Variance::of(value.made_by(Op::Sqrt).map_or(base_of(value, 0.5), |root| root.input(0))?)
-    }
-
-    fn under_inverse_root(value: ValueRef<'a>) -> Option<Variance<'a>> {
-        match inverse_of(value) {
-            Some(root) => Variance::under_root(root),
-            None => Variance::of(base_of(value, -0.5)?),
-        }
-    }
-
-    /// `rsqrt(variance)`, and the scale that it is multiplied by, if any.
-    fn in_factor(value: ValueRef<'a>) -> Option<(Variance<'a>, Option<ValueRef<'a>>)> {
-        let scaled = |root, scale| Some((Variance::under_inverse_root(root)?, Some(scale)));
-        match Variance::under_inverse_root(value) {
-            Some(variance) => Some((variance, None)),
-            None => value.made_by(Op::Mul)?.either(scaled),
-        }
-    }
-
-    /// The `y` and the mean, if its `x` is `y - mean(y)`.
-    fn centering(&self) -> Option<(ValueRef<'a>, ValueRef<'a>)> {
-        let (y, mean) = self.x.made_by(Op::Sub)?.pair()?;
-        (mean_of(mean)? == (y, self.axes.clone())).then_some((y, mean))
+impl<'a> Centering<'a> {
+    /// If `value` is centered over exactly these axes.
+    fn of(value: ValueRef<'a>, axes: &[usize]) -> Option<Centering<'a>> {
+        let found = CENTERED.writing(value)?;
+        require(averaged_axes(found.node("mean")?)? == axes)?;
+        Some(Centering { x: found.value("x")?, mean: found.value("mean")? })
     }
 }
 
+/// What one LayerNormalization or RMSNormalization would do.
 struct Norm<'a> {
     x: ValueRef<'a>,
-    variance: Variance<'a>,
+    /// Sorted, and not empty.
+    axes: Vec<usize>,
+    epsilon: f64,
     is_centered: bool,
     scale: Option<ValueRef<'a>>,
     bias: Option<ValueRef<'a>>,
+    /// The last value that it covers.
     result: ValueRef<'a>,
 }
 
-/// `x / sqrt(variance)` or `x * rsqrt(variance)`, as both PyTorch exporters write it. Keras scales
-/// the factor in place of the result.
-fn quotient_form(node: NodeRef) -> Option<Norm> {
-    let (variance, scale) = match node.op {
-        Op::Div => {
-            (Variance::under_root(node.input(1)?).filter(|v| Some(v.x) == node.input(0))?, None)
+impl<'a> Norm<'a> {
+    /// The normalization whose division is `root`, with the casts, scale and bias that follow it.
+    fn at(root: NodeRef<'a>) -> Option<Norm<'a>> {
+        let mut norm = NORM.find_map(root, |found| Norm::of_match(root, found))?;
+        if norm.bias.is_some() {
+            return Some(norm);
         }
-        _ => node.either(|x, factor| Variance::in_factor(factor).filter(|(v, _)| v.x == x))?,
-    };
-    let centered = variance.centering().map(|(x, _)| x);
-    let (x, is_centered) = (centered.unwrap_or(variance.x), centered.is_some());
-    let mut norm = Norm { x, variance, is_centered, scale, bias: None, result: node.output(0)? };
-    match scale {
-        Some(scale) => require(norm.spans_axes(scale))?,
-        None => {
+        if norm.scale.is_none() {
             norm.absorb_casts();
             norm.scale = norm.absorb_operand(Op::Mul);
         }
+        if norm.is_centered {
+            norm.bias = norm.absorb_operand(Op::Add);
+        }
+        Some(norm)
     }
-    norm.bias = if is_centered { norm.absorb_operand(Op::Add) } else { None };
-    Some(norm)
-}
 
-/// `x * k + (bias - mean * k)` with `k = rsqrt(variance) * scale`, as tf2onnx writes it.
-fn tensorflow_form(node: NodeRef) -> Option<Norm> {
-    let result = node.output(0)?;
-    node.either(|stretched, offset| {
-        let (bias, shifted) = offset.made_by(Op::Sub)?.pair()?;
-        stretched.made_by(Op::Mul)?.either(|x, k| {
-            let (variance, scale) = Variance::in_factor(k)?;
-            let (y, mean) = variance.centering()?;
-            shifted.made_by(Op::Mul)?.either(|a, b| require(a == mean && b == k && y == x))?;
-            let norm = Norm { x, variance, is_centered: true, scale, bias: Some(bias), result };
-            (scale.iter().chain([&bias]).all(|&operand| norm.spans_axes(operand))).then_some(norm)
-        })
-    })
-}
+    /// Checks what the pattern cannot state: that the means agree, and that the shapes fit.
+    fn of_match(root: NodeRef<'a>, found: &Match<'a>) -> Option<Norm<'a>> {
+        let d = found.value("d")?;
+        let axes = averaged_axes(found.node("mean_square")?)?;
+        let centering = Centering::of(d, &axes);
+        if let Some(residue) = found.node("residue") {
+            require(centering.is_some() && averaged_axes(residue)? == axes)?;
+        }
+        if let Some(mean) = found.value("mean") {
+            require(centering == Some(Centering { x: found.value("x")?, mean }))?;
+        }
+        let norm = Norm {
+            x: centering.map_or(d, |centering| centering.x),
+            axes,
+            epsilon: found.number("epsilon").unwrap_or(0.0),
+            is_centered: centering.is_some(),
+            scale: found.value("scale"),
+            bias: found.value("bias"),
+            result: root.output(0)?,
+        };
+        require(norm.scale.is_none_or(|scale| norm.spans_axes(scale)))?;
+        require(norm.bias.is_none_or(|bias| norm.spans_axes(bias)))?;
+        Some(norm)
+    }
 
-impl<'a> Norm<'a> {
     fn normalized_shape(&self) -> Option<&'a [Dim]> {
-        self.x.shape()?.get(self.variance.axes[0]..)
+        self.x.shape()?.get(self.axes[0]..)
     }
 
     /// Whether `operand` has one element for each of the normalized ones.
     fn spans_axes(&self, operand: ValueRef) -> bool {
-        let (Some(shape), Some(normalized)) = (operand.shape(), self.normalized_shape()) else {
-            return false;
-        };
-        let leading = shape.strip_suffix(normalized).filter(|_| operand.rank() <= self.x.rank());
-        leading.is_some_and(|leading| leading.iter().all(|size| *size == 1))
+        let Some(shape) = operand.shape() else { return false };
+        let Some(normalized) = self.normalized_shape() else { return false };
+        let Some(leading) = shape.strip_suffix(normalized) else { return false };
+        operand.rank() <= self.x.rank() && leading.iter().all(|size| *size == 1)
     }
 
-    /// The operators compute in single precision by themselves.
+    /// Takes in a cast from float16 before it and the cast back after it. The operators compute in
+    /// single precision by themselves.
     fn absorb_casts(&mut self) -> Option<()> {
-        let narrow = self.x.made_by(Op::Cast)?.input(0)?;
-        let narrowed = self.result.sole_reader().filter(|cast| cast.op == Op::Cast)?.output(0)?;
-        require(narrow.dtype() == Some(DType::F16) && narrowed.dtype() == narrow.dtype())?;
+        let half_input = self.x.made_by(Op::Cast)?.input(0)?;
+        let half_result = self.result.sole_reader().filter(|it| it.op == Op::Cast)?.output(0)?;
+        require(half_input.dtype()? == DType::F16 && half_result.dtype()? == DType::F16)?;
         require(self.x.is_float())?;
-        (self.x, self.result) = (narrow, narrowed);
+        self.x = half_input;
+        self.result = half_result;
         Some(())
     }
 
-    /// The other operand of the `op` after the result, which the result then includes.
+    /// Takes in the Mul or Add that alone reads the result, and gives its other operand.
     fn absorb_operand(&mut self, op: Op) -> Option<ValueRef<'a>> {
         let reader = self.result.sole_reader().filter(|reader| reader.op == op)?;
-        let operand = reader.either(|x, other| (x == self.result).then_some(other))?;
-        self.result = reader.output(0).filter(|_| self.spans_axes(operand))?;
+        let operand = reader.operands().find(|&operand| operand != self.result)?;
+        require(self.spans_axes(operand))?;
+        self.result = reader.output(0)?;
         Some(operand)
     }
 
     fn replace(&self, root: NodeRef) -> Outcome {
-        let (op, since) = if self.is_centered {
-            (Op::LayerNormalization, 17)
-        } else {
-            (Op::RMSNormalization, 23)
-        };
-        let (axes, dtype) = (&self.variance.axes, self.x.dtype()?);
+        let op = if self.is_centered { Op::LayerNormalization } else { Op::RMSNormalization };
+        let since = if self.is_centered { 17 } else { 23 };
+        let dtype = self.x.dtype()?;
         let is_empty = self.normalized_shape()?.contains(&Dim::ZERO);
         require(!is_empty || !root.quirks().refuses_empty_normalization)?;
         if let Some(reason) = root.refusal(op, since) {
             return decline(reason);
         }
-        if !axes.iter().copied().eq(axes[0]..self.x.rank()?) {
+        if !self.axes.iter().copied().eq(self.axes[0]..self.x.rank()?) {
             return decline("it normalizes over other axes than the last ones");
         }
         if !matches!(dtype, DType::F32 | DType::F16) {
             return decline(format!("{op:?} would not keep the precision of {dtype} everywhere"));
         }
-        let (mut patch, shape) = (Patch::at(root), self.normalized_shape()?);
-        let mut fitted = |operand: ValueRef| patch.reshape_to(operand.id, operand.shape()?, shape);
-        let (scale, bias) = (self.scale.map(&mut fitted), self.bias.map(&mut fitted));
-        let scale = scale.unwrap_or_else(|| {
-            Some(patch.filled(
-                dtype,
-                1.0,
-                &shape.iter().map(Dim::fixed).collect::<Option<Vec<_>>>()?,
-            ))
-        });
-        let inputs: Vec<_> =
-            [Some(self.x.id), scale].into_iter().chain(bias).collect::<Option<_>>()?;
+
+        let mut patch = Patch::at(root);
+        let operands = self.operands(&mut patch)?;
         let attrs = Attrs::default()
-            .with("axis", -(axes.len() as i64))
-            .with("epsilon", self.variance.epsilon as f32);
-        let result = patch.op_since(since, op, &inputs, attrs);
+            .with("axis", -(self.axes.len() as i64))
+            .with("epsilon", self.epsilon as f32);
+        let result = patch.op_since(since, op, &operands, attrs);
         patch.replace(self.result, result);
         if !patch.shrinks() {
             return decline("its intermediate results have other readers");
         }
         patch.done()
+    }
+
+    /// `x`, the scale and any bias, in the shapes that the operators take. They need a scale.
+    fn operands(&self, patch: &mut Patch) -> Option<Vec<ValueId>> {
+        let shape = self.normalized_shape()?;
+        let mut operands = vec![self.x.id];
+        for given in self.scale.into_iter().chain(self.bias) {
+            operands.push(patch.reshape_to(given.id, given.shape()?, shape)?);
+        }
+        if self.scale.is_none() {
+            let sizes: Vec<i64> = shape.iter().map(Dim::fixed).collect::<Option<_>>()?;
+            operands.insert(1, patch.filled(self.x.dtype()?, 1.0, &sizes));
+        }
+        Some(operands)
     }
 }

@@ -1,5 +1,7 @@
 //! Padding that a window operator can do itself.
 
+use tensorscope_ops::attrs::PadMode;
+
 use super::prelude::*;
 
 pub(super) const RULES: &[Rule] = &[Rule {
@@ -12,37 +14,26 @@ pub(super) const RULES: &[Rule] = &[Rule {
     apply: fold_padding,
 }];
 
+/// `conv(pad(x))` or `pool(pad(x))`
+static PADDED_WINDOW: Pattern = Pattern::new("Conv|AveragePool|MaxPool(pad = Pad(x))");
+
 fn fold_padding(node: NodeRef) -> Outcome {
-    let pad = node.input(0)?.made_by(Op::Pad)?;
-    let x = pad.input(0)?;
-    let (Some(outer), Some(filler)) = (spatial_pads(pad), filler(pad)) else {
+    let found = PADDED_WINDOW.at(node)?;
+    let pad = found.node("pad")?;
+    let x = found.value("x")?;
+    let (Some(mut pads), Some(filler)) = (spatial_pads(pad), filler(pad)) else {
         return decline("the Pad before it is not a known, constant padding of the spatial axes");
     };
-    let mut pads = node.attrs.ints("pads").map_or(vec![0; outer.len()], <[i64]>::to_vec);
-    let had_pads = pads.iter().any(|&pad| pad != 0);
-    require(pads.len() == outer.len() && node.given_outputs().count() == 1)?;
-    pads.iter_mut().zip(outer).for_each(|(pad, outer)| *pad = pad.saturating_add(outer));
-
-    let is_neutral = match node.op {
-        Op::MaxPool => {
-            filler == f64::NEG_INFINITY || filler <= 0.0 && x.made_by(Op::Relu).is_some()
-        }
-        Op::AveragePool => {
-            filler == 0.0 && (!had_pads || node.attrs.flag("count_include_pad", false))
-        }
-        _ => filler == 0.0,
-    };
-    if !is_neutral {
+    let own_pads = attrs::Window::of(&node).pads();
+    require(own_pads.is_empty() || own_pads.len() == pads.len())?;
+    require(node.given_outputs().count() == 1)?;
+    for (pad, &own) in pads.iter_mut().zip(own_pads) {
+        *pad = pad.saturating_add(own);
+    }
+    if !pads_as_with(node, filler, x) {
         return decline("its own padding would not act like the value that the Pad fills in");
     }
-    let fits_window = || {
-        let window = node.attrs.ints("kernel_shape").unwrap_or_default().iter().cycle();
-        !node.attrs.flag("ceil_mode", false)
-            && pads.iter().zip(window).all(|(pad, size)| pad < size)
-            // A dilated window can step over the whole input, and then has no maximum.
-            && !(node.op == Op::MaxPool && is_dilated(node))
-    };
-    if !has_explicit_pads(node) || node.op != Op::Conv && !fits_window() {
+    if !takes_pads(node, &pads) {
         return decline("its auto_pad, ceil_mode or window does not allow the larger pads");
     }
     let mut patch = Patch::at(node);
@@ -57,34 +48,58 @@ fn fold_padding(node: NodeRef) -> Outcome {
     patch.finish(result)
 }
 
-pub(super) fn has_explicit_pads(window: NodeRef) -> bool {
-    matches!(window.attrs.text("auto_pad"), None | Some("NOTSET" | "VALID" | ""))
+/// Whether the node's own padding of `x` can have the effect of padding it with `filler`.
+fn pads_as_with(node: NodeRef, filler: f64, x: ValueRef) -> bool {
+    match node.op {
+        Op::MaxPool => {
+            filler == f64::NEG_INFINITY || filler <= 0.0 && x.made_by(Op::Relu).is_some()
+        }
+        Op::AveragePool => {
+            let is_padded = attrs::Window::of(&node).pads().iter().any(|&pad| pad != 0);
+            filler == 0.0 && (!is_padded || attrs::AveragePool::of(&node).count_include_pad())
+        }
+        _ => filler == 0.0,
+    }
 }
 
-pub(super) fn is_dilated(window: NodeRef) -> bool {
-    window.attrs.ints("dilations").unwrap_or_default().iter().any(|&gap| gap != 1)
+fn takes_pads(node: NodeRef, pads: &[i64]) -> bool {
+    let window = attrs::Window::of(&node);
+    if window.auto_pad().is_same() {
+        return false;
+    }
+    if node.op == Op::Conv {
+        return true;
+    }
+    let sizes = window.kernel_shape().unwrap_or_default().iter().cycle();
+    // A dilated window can step over the whole input, and then has no maximum.
+    let may_be_empty = node.op == Op::MaxPool && window.is_dilated();
+    !window.ceil_mode() && !may_be_empty && pads.iter().zip(sizes).all(|(pad, size)| pad < size)
 }
 
 fn filler(pad: NodeRef) -> Option<f64> {
-    require(pad.attrs.text("mode").is_none_or(|mode| mode == "constant"))?;
-    match pad.input(2) {
-        Some(value) => value.number(),
-        None => Some(pad.attrs.float("value").unwrap_or(0.0).into()),
-    }
+    let settings = attrs::Pad::of(&pad);
+    require(settings.mode().ok()? == PadMode::Constant)?;
+    pad.number_or(settings.value(), 0.0)
 }
 
 /// The pads in a window operator's form, if they only add, and not to batch or channels.
 fn spatial_pads(pad: NodeRef) -> Option<Vec<i64>> {
-    let (rank, given) = (pad.input(0)?.rank()?, pad.list("pads", 1)?);
-    let axes = match pad.input(3) {
-        Some(axes) => normalize_axes(&axes.ints()?, rank)?,
+    let settings = attrs::Pad::of(&pad);
+    let rank = pad.input(0)?.rank()?;
+    let given = pad.list(settings.pads())?;
+    let axes = match pad.input(settings.axes().position) {
+        Some(axes) => normalize_axes(&axes.ints()?, rank).ok()?,
         None => (0..rank).collect(),
     };
     require(rank > 2 && given.len() == 2 * axes.len())?;
-    let mut pads = vec![0; 2 * (rank - 2)];
+    let spatial_rank = rank - 2;
+    let mut pads = vec![0; 2 * spatial_rank];
+    // Both lists hold every start, and then every end.
     for (k, &amount) in given.iter().enumerate().filter(|(_, amount)| **amount != 0) {
-        let spatial = axes[k % axes.len()].checked_sub(2).filter(|_| amount > 0)?;
-        pads[k / axes.len() * (rank - 2) + spatial] = amount;
+        require(amount > 0)?;
+        let side = k / axes.len();
+        let spatial_axis = axes[k % axes.len()].checked_sub(2)?;
+        pads[side * spatial_rank + spatial_axis] = amount;
     }
     Some(pads)
 }

@@ -43,7 +43,8 @@ fn remove_dead_node(node: NodeRef) -> Outcome {
 }
 
 fn merge_equal_weights(node: NodeRef) -> Outcome {
-    let (mut patch, mut seen) = (Patch::at(node), FxHashSet::default());
+    let mut patch = Patch::at(node);
+    let mut seen = FxHashSet::default();
     for operand in node.operands() {
         let first = operand.constant().and_then(|constant| node.editor.equal_constant(constant));
         if let Some(first) = first.filter(|&first| first != operand.id && seen.insert(operand.id)) {

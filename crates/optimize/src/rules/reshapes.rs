@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::transposes::inverse;
-use crate::kinds::{REDUCTIONS, RESHAPES, is_elementwise};
+use crate::kinds::{RESHAPES, is_elementwise};
 
 /// Index lists stay small beside the tensors that they rearrange.
 const MAX_SHUFFLED_CHANNELS: i64 = 1 << 14;
@@ -70,13 +70,16 @@ pub(super) fn reshape_like(
     patch.reshape_to(x, from, reshape.output(0)?.shape()?).or_else(|| {
         let target = reshape.input(1).filter(|_| reshape.op == Op::Reshape)?.sizes()?;
         let may_copy = |size: &Dim| *size == 0 || size.depends_on_data();
-        require(reshape.attrs.flag("allowzero", false) || !target.iter().any(may_copy))?;
+        require(attrs::Reshape::of(&reshape).allowzero() || !target.iter().any(may_copy))?;
         Some(patch.with_operand(reshape, 0, x))
     })
 }
 
+/// `reshape(reshape(source))`
+static TWO_RESHAPES: Pattern = Pattern::new("AnyReshape(AnyReshape(source))");
+
 fn merge_reshapes(node: NodeRef) -> Outcome {
-    let source = before_reshape(node.input(0)?)?;
+    let source = TWO_RESHAPES.at(node)?.value("source")?;
     let mut patch = Patch::at(node);
     let result = reshape_like(&mut patch, node, source.id, source.shape()?)?;
     patch.finish(result)
@@ -96,77 +99,104 @@ fn split_into<'a>(coarse: &[Dim], mut fine: &'a [Dim]) -> Option<Vec<&'a [Dim]>>
     fine.is_empty().then_some(groups)
 }
 
+/// `reshape(transpose(reshape(source)))`. Where the last reshape only splits axes, the first can do
+/// that too.
+static TRANSPOSE_BETWEEN_RESHAPES: Pattern =
+    Pattern::new("Reshape|Squeeze(transposed = once Transpose(once AnyReshape(source)))");
+
 fn reshape_before_transpose(node: NodeRef) -> Outcome {
-    let transposed = node.input(0)?;
-    let transpose = transposed.made_once_by(Op::Transpose)?;
-    let source = before_reshape(transpose.input(0).filter(|x| x.is_read_once())?)?;
-    let (coarse, target) = (transposed.shape()?, node.output(0)?.shape()?);
+    let found = TRANSPOSE_BETWEEN_RESHAPES.at(node)?;
+    let source = found.value("source")?;
+    let coarse = found.value("transposed")?.shape()?;
+    let target = node.output(0)?.shape()?;
     // A batch of one that the reshape puts back stays in front, where other rules look for it.
     let batch = usize::from(target.first() == Some(&Dim::ONE) && coarse.first() != target.first());
     let groups = split_into(coarse, &target[batch..])?;
-    let perm = transpose.perm()?;
-    let (mut fine, mut first_axis) = (target[..batch].to_vec(), vec![0; perm.len()]);
+    let perm = found.node("transposed")?.perm()?;
+
+    // The groups in the order that they have before the transpose, and where each then starts.
+    let mut fine = target[..batch].to_vec();
+    let mut first_axes = vec![0; perm.len()];
     for group in inverse(&perm) {
-        first_axis[group] = fine.len();
+        first_axes[group] = fine.len();
         fine.extend_from_slice(groups.get(group)?);
     }
-    let moved =
-        first_axis.iter().zip(&groups).flat_map(|(&first, group)| first..first + group.len());
-    let fine_perm: Vec<_> = (0..batch).chain(moved).collect();
+    let mut fine_perm: Vec<_> = (0..batch).collect();
+    for (&first, group) in first_axes.iter().zip(&groups) {
+        fine_perm.extend(first..first + group.len());
+    }
     let mut patch = Patch::at(node);
     let reshaped = patch.reshape_to(source.id, source.shape()?, &fine)?;
     let result = patch.transpose(reshaped, &fine_perm);
     patch.finish(result)
 }
 
+/// `reshape(reduce(x))`
+static RESHAPED_REDUCTION: Pattern = Pattern::new("AnyReshape(reduction = once AnyReduce(x))");
+
 fn reshape_into_reduction(node: NodeRef) -> Outcome {
-    let reduced = node.input(0).filter(|x| x.is_read_once())?;
-    let reduction = reduced.producer().filter(|node| REDUCTIONS.contains(&node.op))?;
-    let shape = reduction.input(0)?.shape()?;
-    let axes =
-        normalize_axes(&reduction.list("axes", 1)?, shape.len()).filter(|a| !a.is_empty())?;
-    let keeps = !reduction.attrs.flag("keepdims", true);
-    let size = |(axis, size): (usize, &Dim)| match axes.contains(&axis) {
-        true => keeps.then_some(Dim::ONE),
-        false => Some(size.clone()),
-    };
-    let other_shape: Vec<_> = shape.iter().enumerate().filter_map(size).collect();
-    require(other_shape == node.output(0)?.shape()?)?;
+    let found = RESHAPED_REDUCTION.at(node)?;
+    let reduction = found.node("reduction")?;
+    let axes = reduction.reduced_axes().filter(|axes| !axes.is_empty())?;
+    let keepdims = !attrs::Reduce::of(&reduction).keepdims();
+    let mut shape = Vec::new();
+    for (axis, size) in found.value("x")?.shape()?.iter().enumerate() {
+        if !axes.contains(&axis) {
+            shape.push(size.clone());
+        } else if keepdims {
+            shape.push(Dim::ONE);
+        }
+    }
+    require(shape == node.output(0)?.shape()?)?;
     let mut patch = Patch::at(node);
     let result =
-        patch.vary(reduction, |reduction| reduction.attrs.set("keepdims", i64::from(keeps)));
+        patch.vary(reduction, |reduction| reduction.attrs.set("keepdims", i64::from(keepdims)));
     patch.finish(result)
 }
 
+/// `reshape(f(g(..reshape(source))))`, where each function has one operand that is not a scalar.
 fn cancel_reshapes(node: NodeRef) -> Outcome {
-    let (mut value, mut steps) = (node.input(0)?, Vec::new());
+    let mut value = node.input(0)?;
+    let mut steps = Vec::new();
     let source = loop {
         require(value.is_read_once() && steps.len() < MAX_DEPTH)?;
         if let Some(source) = before_reshape(value) {
             break source;
         }
         let step = value.producer().filter(|step| is_elementwise(step.op))?;
-        let mut tensors =
-            (0..step.inputs.len()).filter(|&k| step.input(k).is_some_and(|x| x.rank() != Some(0)));
-        let position = tensors.next().filter(|_| tensors.next().is_none())?;
-        steps.push((step, position));
-        value = step.input(position)?;
+        let mut tensors = step.operands().filter(|operand| operand.rank() != Some(0));
+        value = tensors.next().filter(|_| tensors.next().is_none())?;
+        steps.push((step, step.position_of(value)?));
     };
     let mut patch = Patch::at(node);
-    let apply = |x, &(step, position)| patch.with_operand(step, position, x);
-    let mapped = steps.iter().rev().fold(source.id, apply);
+    let mut mapped = source.id;
+    for (step, position) in steps.into_iter().rev() {
+        mapped = patch.with_operand(step, position, mapped);
+    }
     let result = reshape_like(&mut patch, node, mapped, source.shape()?)?;
     patch.finish(result)
 }
 
+/// ShuffleNet's channel shuffle:
+///
+/// ```text
+/// [batch, groups * width, ..]   Reshape
+/// [batch, groups, width, ..]    Transpose
+/// [batch, width, groups, ..]    Reshape
+/// [batch, width * groups, ..]
+/// ```
+static CHANNEL_SHUFFLE: Pattern =
+    Pattern::new("Reshape(transposed = once Transpose(grouped = once Reshape(x)))");
+
 fn shuffle_to_gather(node: NodeRef) -> Outcome {
-    let transpose = node.input(0)?.made_once_by(Op::Transpose)?;
-    let grouped = transpose.input(0)?;
-    let x = grouped.made_once_by(Op::Reshape)?.input(0)?;
-    let perm = transpose.perm()?;
+    let found = CHANNEL_SHUFFLE.at(node)?;
+    let x = found.value("x")?;
+    let grouped = found.value("grouped")?;
+    let perm = found.node("transposed")?.perm()?;
     require(x.has_shape_of(node.output(0)?) && x.rank()? >= 3 && perm.starts_with(&[0, 2, 1]))?;
     require(perm[3..].is_sorted() && grouped.shape()?[0] == x.shape()?[0])?;
-    let (groups, width) = (grouped.extent(1)?, grouped.extent(2)?);
+    let groups = grouped.extent(1)?;
+    let width = grouped.extent(2)?;
     let channels = x.extent(1).filter(|&n| n <= MAX_SHUFFLED_CHANNELS)?;
     require(groups.checked_mul(width) == Some(channels))?;
     let indices: Vec<_> = (0..channels).map(|k| k % groups * width + k / groups).collect();

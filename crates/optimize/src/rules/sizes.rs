@@ -52,15 +52,15 @@ pub(super) const RULES: &[Rule] = &[
     },
 ];
 
-/// The first result and its formulas, if the node does nothing but shape arithmetic.
-fn formulas_of(node: NodeRef) -> Option<(ValueRef, Vec<Dim>)> {
-    let result = node.output(0)?;
-    let sizes = result.sizes().filter(|sizes| sizes.iter().any(|size| size.fixed().is_none()))?;
-    (node.outputs.len() == 1 && node.slot().inner.is_empty()).then_some((result, sizes))
+/// The formulas in the node's result, if it does nothing but symbolic shape arithmetic.
+fn formulas_of(node: NodeRef) -> Option<Vec<Dim>> {
+    require(node.outputs.len() == 1 && node.slot().inner.is_empty())?;
+    node.output(0)?.sizes().filter(|sizes| sizes.iter().any(|size| size.fixed().is_none()))
 }
 
 fn reuse_sizes(node: NodeRef) -> Outcome {
-    let (result, sizes) = formulas_of(node)?;
+    let sizes = formulas_of(node)?;
+    let result = node.output(0)?;
     let earlier = node.editor.earlier_sizes(node.key, result.dtype()?, result.shape()?, &sizes)?;
     Patch::at(node).finish(earlier)
 }
@@ -78,7 +78,7 @@ fn extent_of(patch: &mut Patch, tensor: ValueId, axis: usize) -> ValueId {
 
 /// A symbolic size as a vector of one element, from what is computed before the root.
 fn one_size(patch: &mut Patch, size: &Dim, witnesses: &[ValueRef]) -> Option<ValueId> {
-    let (editor, key) = (patch.root.editor, patch.root.key);
+    let NodeRef { editor, key } = patch.root;
     let earlier =
         |shape: &[Dim]| editor.earlier_sizes(key, DType::I64, shape, std::slice::from_ref(size));
     if let Some(vector) = earlier(&[Dim::ONE]) {
@@ -115,13 +115,19 @@ pub(super) fn size_list(
     Some(patch.concat(&parts, 0))
 }
 
+/// The node that writes `x`, if the first operand is `shape(x)`.
+fn measured_node(node: NodeRef) -> Option<NodeRef> {
+    node.input(0)?.made_by(Op::Shape)?.input(0)?.producer()
+}
+
 fn shorten_size_chain(node: NodeRef) -> Outcome {
-    let (result, sizes) = formulas_of(node)?;
+    let sizes = formulas_of(node)?;
+    let result = node.output(0)?;
     require(result.dtype() == Some(DType::I64) && result.rank()? <= 1)?;
     let mut patch = Patch::at(node);
     // A Shape of an inner tensor is a second reader of it, which stands in the way of fusions.
-    let measured = node.input(0)?.made_by(Op::Shape).and_then(|shape| shape.input(0)?.producer());
-    if let (Some(_), [size]) = (measured, &sizes[..])
+    if let [size] = &sizes[..]
+        && measured_node(node).is_some()
         && let Some((input, axis)) = node.editor.input_axis(size)
     {
         let size = if result.rank()? == 1 {
@@ -139,8 +145,8 @@ fn shorten_size_chain(node: NodeRef) -> Outcome {
 }
 
 fn constant_reshape_target(node: NodeRef) -> Outcome {
-    let (x, target) = node.pair()?;
-    require(target.constant().is_none())?;
+    let x = node.input(0)?;
+    require(node.input(1)?.constant().is_none())?;
     let Some(target) = constant_target(x.shape()?, node.output(0)?.shape()?) else {
         return decline("its target has symbolic sizes that 0 and -1 cannot stand for");
     };
@@ -154,15 +160,15 @@ fn constant_reshape_target(node: NodeRef) -> Outcome {
 }
 
 fn constant_expand_target(node: NodeRef) -> Outcome {
-    let (x, target) = node.pair()?;
-    let (from, to) = (x.shape()?, node.output(0)?.shape()?);
-    require(target.constant().is_none())?;
+    require(node.input(1)?.constant().is_none())?;
+    let from = node.input(0)?.shape()?;
+    let to = node.output(0)?.shape()?;
     let added = to.len().checked_sub(from.len())?;
-    let entry = |(axis, size): (usize, &Dim)| {
-        let is_kept = axis.checked_sub(added).is_some_and(|axis| from[axis] == *size);
-        if is_kept { Some(1) } else { size.fixed() }
-    };
-    let target: Vec<_> = to.iter().enumerate().map(entry).collect::<Option<_>>()?;
+    let mut target = Vec::new();
+    for (axis, size) in to.iter().enumerate() {
+        let is_kept = axis >= added && from[axis - added] == *size;
+        target.push(if is_kept { 1 } else { size.fixed()? });
+    }
     let mut patch = Patch::at(node);
     let target = patch.ints(&target);
     let result = patch.with_operand(node, 1, target);

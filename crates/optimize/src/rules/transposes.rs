@@ -55,20 +55,29 @@ pub(super) fn permuted(patch: &mut Patch, value: ValueRef, perm: &[usize]) -> Va
     }
 }
 
+/// `transpose(transpose(x))`
+static TWO_TRANSPOSES: Pattern = Pattern::new("Transpose(inner = Transpose())");
+
 fn merge_transposes(node: NodeRef) -> Outcome {
-    let x = node.input(0)?;
-    x.made_by(Op::Transpose)?.perm()?;
+    let inner = TWO_TRANSPOSES.at(node)?.node("inner")?;
+    require(inner.perm().is_some())?;
     let mut patch = Patch::at(node);
-    let result = permuted(&mut patch, x, &node.perm()?);
+    let result = permuted(&mut patch, inner.output(0)?, &node.perm()?);
     patch.finish(result)
 }
 
+/// Tries the region that ends at the Transpose, and then the one that starts at it.
 fn push_transposes(node: NodeRef) -> Outcome {
     let perm = node.perm()?;
-    let before = node.input(0)?.producer().and_then(|seed| Region::around(seed, perm.clone()));
-    let after = || node.output(0)?.readers().find_map(|seed| Region::around(seed, inverse(&perm)));
-    let gains = |region: &Region| region.transposes_saved() > 0;
-    before.filter(gains).or_else(|| after().filter(gains))?.rebuild(Patch::at(node))
+    if let Some(producer) = node.input(0)?.producer()
+        && let Some(before) = Region::around(producer, perm.clone())
+        && before.transposes_saved() > 0
+    {
+        return before.rebuild(Patch::at(node));
+    }
+    let after = node.output(0)?.readers().find_map(|it| Region::around(it, inverse(&perm)))?;
+    require(after.transposes_saved() > 0)?;
+    after.rebuild(Patch::at(node))
 }
 
 fn transpose_to_reshape(node: NodeRef) -> Outcome {

@@ -1,104 +1,159 @@
 //! Work on the heads and the cache that Attention can do itself.
 
 use crate::rules::prelude::*;
-use crate::rules::reshapes::before_reshape;
 
 /// From (batch, sequence, heads, width) to (batch, heads, sequence, width), and back.
 const SWAP: [usize; 4] = [0, 2, 1, 3];
 
-/// Queries, keys and values, if they have an axis of heads.
-fn operands(attention: NodeRef) -> Option<[ValueRef; 3]> {
-    let [q, k, v] =
-        [0, 1, 2].map(|position| attention.input(position).filter(|x| x.rank() == Some(4)));
-    Some([q?, k?, v?])
+/// Positions among Attention's operands.
+const QUERY: usize = 0;
+const KEY: usize = 1;
+const VALUE: usize = 2;
+const PAST_KEY: usize = 4;
+const PAST_VALUE: usize = 5;
+
+/// Whether its queries, keys and values have an axis of heads.
+fn has_heads(attention: NodeRef) -> bool {
+    (QUERY..=VALUE).all(|position| attention.input(position).is_some_and(|x| x.rank() == Some(4)))
 }
 
-/// The `[batch, heads, 1, sequence, width]` tensor whose heads `value` repeats.
-fn repeated(value: ValueRef) -> Option<ValueRef> {
-    let expanded = value.made_once_by(Op::Reshape)?.input(0)?;
-    let source = expanded.made_by(Op::Expand)?.input(0)?;
-    let ([batch, heads, one, rest @ ..], wide) = (source.shape()?, expanded.shape()?) else {
-        return None;
-    };
-    let [same_batch, _, same_rest @ ..] = value.shape()? else { return None };
-    let is_kept = wide.len() == 5 && wide[0] == *batch && wide[1] == *heads && wide[3..] == *rest;
-    (is_kept && *one == 1 && batch == same_batch && rest == same_rest).then_some(source)
+fn has_cache(attention: NodeRef) -> bool {
+    attention.inputs.len() > PAST_KEY || attention.outputs.len() != 1
+}
+
+/// Grouped-query attention that repeats its keys and its values:
+///
+/// ```text
+/// [batch, heads, 1, sequence, width]         Expand
+/// [batch, heads, repeats, sequence, width]   Reshape
+/// [batch, heads * repeats, sequence, width]
+/// ```
+static REPEATED_HEADS: Pattern = Pattern::new(
+    "keys   = once Reshape(Expand(shared_keys));
+     values = once Reshape(Expand(shared_values));
+     Attention(_, keys, values)",
+);
+
+/// Whether the shapes are those of [`REPEATED_HEADS`].
+fn repeats_heads(shared: ValueRef, reshape: NodeRef) -> Option<()> {
+    let [batch, heads, one, rest @ ..] = shared.shape()? else { return None };
+    let expanded = reshape.input(0)?.shape()?;
+    let merged = reshape.output(0)?.shape()?;
+    require(*one == 1 && expanded.len() == 5 && merged.len() == 4)?;
+    require(expanded[0] == *batch && expanded[1] == *heads && expanded[3..] == *rest)?;
+    require(merged[0] == *batch && merged[2..] == *rest)
 }
 
 pub(super) fn share_heads(node: NodeRef) -> Outcome {
-    let [_, key, value] =
-        operands(node).filter(|_| node.inputs.len() <= 4 && node.outputs.len() == 1)?;
-    let sources = [repeated(key)?, repeated(value)?];
-    require(sources[0].extent(1)? == sources[1].extent(1)?)?;
+    let found = REPEATED_HEADS.at(node)?;
+    require(has_heads(node) && !has_cache(node))?;
+    let keys = found.value("shared_keys")?;
+    let values = found.value("shared_values")?;
+    repeats_heads(keys, found.node("keys")?)?;
+    repeats_heads(values, found.node("values")?)?;
+    require(keys.extent(1)? == values.extent(1)?)?;
+
     let mut patch = Patch::at(node);
-    let [key, value] = sources.map(|source| patch.on_axes(Op::Squeeze, source.id, &[2]));
+    let keys = patch.on_axes(Op::Squeeze, keys.id, &[2]);
+    let values = patch.on_axes(Op::Squeeze, values.id, &[2]);
     let result = patch.vary(node, |attention| {
-        set_operand(attention, 1, key);
-        set_operand(attention, 2, value);
+        set_operand(attention, KEY, keys);
+        set_operand(attention, VALUE, values);
         attention.attrs.remove("kv_num_heads");
         attention.attrs.remove("q_num_heads");
     });
     patch.finish(result)
 }
 
+/// Attention over a cache to which this step's keys and values were appended.
+static EXTENDED_CACHE: Pattern = Pattern::new(
+    "keys   = Concat(past_keys, new_keys);
+     values = Concat(past_values, new_values);
+     Attention(_, keys, values)",
+);
+
 pub(super) fn extend_cache(node: NodeRef) -> Outcome {
-    let [_, keys, values] =
-        operands(node).filter(|_| node.inputs.len() <= 4 && node.outputs.len() == 1)?;
+    let found = EXTENDED_CACHE.at(node)?;
+    require(has_heads(node) && !has_cache(node))?;
     // With a cache, causal masks and windows are aligned differently.
     require(node.attrs.iter().all(|(name, _)| name == "scale"))?;
-    fn appended(all: ValueRef) -> Option<(ValueRef, ValueRef)> {
-        all.made_by(Op::Concat)
-            .filter(|concat| all.use_count() == 1 && concat.axis(0) == Some(2))?
-            .pair()
+    // No other node may read them, but they are usually outputs of the graph.
+    for name in ["keys", "values"] {
+        require(found.value(name)?.use_count() == 1 && found.node(name)?.axis() == Some(2))?;
     }
-    let ((past_keys, new_keys), (past_values, new_values)) = (appended(keys)?, appended(values)?);
+    let new_keys = found.value("new_keys")?;
+    let new_values = found.value("new_values")?;
     require(new_keys.shape()?.get(2) == new_values.shape()?.get(2))?;
+
     let mut attention = (*node).clone();
-    for (position, operand) in [(1, new_keys), (2, new_values), (4, past_keys), (5, past_values)] {
-        set_operand(&mut attention, position, operand.id);
-    }
+    set_operand(&mut attention, KEY, new_keys.id);
+    set_operand(&mut attention, VALUE, new_values.id);
+    set_operand(&mut attention, PAST_KEY, found.value("past_keys")?.id);
+    set_operand(&mut attention, PAST_VALUE, found.value("past_values")?.id);
     let mut patch = Patch::at(node);
-    for (old, new) in
-        [node.output(0)?, keys, values].into_iter().zip(patch.add(attention, 3, Some(node)))
-    {
-        patch.replace(old, new);
-    }
+    let results = patch.add(attention, 3, Some(node));
+    patch.replace(node.output(0)?, results[0]);
+    patch.replace(found.value("keys")?, results[1]);
+    patch.replace(found.value("values")?, results[2]);
     patch.done()
 }
 
-/// `value` as (batch, sequence, heads * width), if that is what it was made from.
-fn joined(patch: &mut Patch, value: ValueRef, may_rotate: bool) -> Option<ValueId> {
-    let (heads, width) = (value.extent(1)?, value.extent(3)?);
-    if let Some(rotary) = value.made_once_by(Op::RotaryEmbedding).filter(|_| may_rotate) {
-        let x = joined(patch, rotary.input(0)?, false)?;
-        return Some(patch.vary(rotary, |rotary| {
-            set_operand(rotary, 0, x);
-            rotary.attrs.set("num_heads", heads);
-        }));
-    }
-    let (transpose, shape) = (value.made_once_by(Op::Transpose)?, value.shape()?);
-    // An axis of extent 1, such as a bound batch, may come from anywhere.
-    let perm = transpose.perm()?;
-    require(SWAP.iter().filter(|&&axis| shape[axis] != 1).map(|&axis| perm.get(axis)).is_sorted())?;
-    let source = before_reshape(transpose.input(0)?)?;
-    let flat = [shape[0].clone(), shape[2].clone(), Dim::from(heads) * width];
-    patch.reshape_to(source.id, source.shape()?, &flat)
+/// An operand of Attention whose heads were split off, and which may then have been rotated:
+///
+/// ```text
+/// [batch, sequence, heads * width]   Reshape
+/// [batch, sequence, heads, width]    Transpose
+/// [batch, heads, sequence, width]
+/// ```
+static SPLIT_HEADS: Pattern = Pattern::new(
+    "split = AnyReshape(source);
+     Transpose(split) | RotaryEmbedding(unrotated = once Transpose(split))",
+);
+
+/// `operand` as (batch, sequence, heads * width), if that is what it was made from.
+fn with_joined_heads(patch: &mut Patch, operand: ValueRef) -> Option<ValueId> {
+    require(operand.is_read_once())?;
+    let found = SPLIT_HEADS.writing(operand)?;
+    let source = found.value("source")?;
+    let Some(unrotated) = found.value("unrotated") else {
+        return undo_split(patch, source, operand);
+    };
+    let heads = operand.extent(1)?;
+    let joined = undo_split(patch, source, unrotated)?;
+    Some(patch.vary(operand.producer()?, |rotary| {
+        set_operand(rotary, 0, joined);
+        rotary.attrs.set("num_heads", heads);
+    }))
 }
 
+/// `source`, which a reshape and a Transpose made into `transposed`, with its heads joined.
+fn undo_split(patch: &mut Patch, source: ValueRef, transposed: ValueRef) -> Option<ValueId> {
+    let shape = transposed.shape()?;
+    let joined_width = Dim::from(transposed.extent(1)?) * transposed.extent(3)?;
+    // An axis of extent 1, such as a bound batch, may come from anywhere.
+    let perm = transposed.producer()?.perm()?;
+    require(SWAP.iter().filter(|&&axis| shape[axis] != 1).map(|&axis| perm.get(axis)).is_sorted())?;
+    let joined = [shape[0].clone(), shape[2].clone(), joined_width];
+    patch.reshape_to(source.id, source.shape()?, &joined)
+}
+
+/// An Attention whose three operands are [`SPLIT_HEADS`], and whose result is transposed back.
 pub(super) fn split_heads(node: NodeRef) -> Outcome {
-    let [query, key, value] = operands(node)?;
+    require(has_heads(node))?;
     let result = node.output(0)?;
-    let transpose = result
-        .sole_reader()
-        .filter(|t| t.op == Op::Transpose && t.perm().is_some_and(|p| p == SWAP))?;
-    let (heads, width) = (result.extent(1)?, result.extent(3)?);
-    require(heads > 0 && width > 0)?;
-    let (mut patch, mut attention) = (Patch::at(node), (*node).clone());
-    for (position, operand) in [query, key, value].into_iter().enumerate() {
-        set_operand(&mut attention, position, joined(&mut patch, operand, true)?);
+    let transpose = result.sole_reader().filter(|reader| reader.op == Op::Transpose)?;
+    let heads = result.extent(1)?;
+    let width = result.extent(3)?;
+    require(transpose.perm()? == SWAP && heads > 0 && width > 0)?;
+
+    let mut patch = Patch::at(node);
+    let mut attention = (*node).clone();
+    for position in [QUERY, KEY, VALUE] {
+        let joined = with_joined_heads(&mut patch, node.input(position)?)?;
+        set_operand(&mut attention, position, joined);
     }
     attention.attrs.set("q_num_heads", heads);
-    attention.attrs.set("kv_num_heads", key.extent(1)?);
+    attention.attrs.set("kv_num_heads", node.input(KEY)?.extent(1)?);
     let results = patch.add(attention, node.outputs.len(), Some(node));
     let split = patch.reshape(results[0], &[0, 0, heads, width]);
     patch.replace(transpose.output(0)?, split);

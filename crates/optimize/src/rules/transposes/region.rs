@@ -2,12 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::Node;
+use tensorscope_ops::attrs::AttrOrInput;
 
 use super::{compose, inverse, permuted};
 use crate::editor::Key;
 use crate::kinds::{REDUCTIONS, is_elementwise};
 use crate::rules::prelude::*;
-use crate::rules::softmax_axis;
 
 /// Enough for the residual chain of one stage of a network.
 const MAX_NODES: usize = 128;
@@ -26,32 +26,41 @@ fn is_movable(node: NodeRef, rank: usize) -> bool {
     if node.inputs.len().max(node.outputs.len()) > MAX_PARTS {
         return false;
     }
-    let is_known = |name, position| node.list(name, position).is_some();
-    let fits = match node.op {
-        Op::Concat | Op::Split => node.axis(0).is_some(),
+    works_in_any_order(node, rank)
+        && node.results().all(|result| result.rank() == Some(rank))
+        && tensors(node).all(|(_, x)| can_enter(x, rank))
+}
+
+/// Whether the node does the same, and as fast, once the axes that it names are renumbered.
+fn works_in_any_order(node: NodeRef, rank: usize) -> bool {
+    match node.op {
+        Op::Concat | Op::Split => node.axis().is_some(),
         Op::Softmax | Op::LogSoftmax => {
-            node.opset >= 13 && softmax_axis(node).is_some_and(|k| k + 1 < rank)
+            !attrs::Softmax::of(&node).flattens() && node.axis().is_some_and(|axis| axis + 1 < rank)
         }
         Op::Pad => {
-            node.input(3).is_none() && node.list("pads", 1).is_some_and(|p| p.len() == 2 * rank)
+            let pad = attrs::Pad::of(&node);
+            node.input(pad.axes().position).is_none()
+                && node.list(pad.pads()).is_some_and(|pads| pads.len() == 2 * rank)
         }
-        Op::Slice => is_known("starts", 1) && is_known("axes", 3),
+        Op::Slice => {
+            let slice = attrs::Slice::of(&node);
+            node.list(slice.starts()).is_some() && node.list(slice.axes()).is_some()
+        }
         // Runtimes are fastest along the last axis. Before LayerNormalization existed, though,
         // ONNX Runtime moves the means of a written-out one itself.
-        op if REDUCTIONS.contains(&op) => {
-            node.list("axes", 1).and_then(|axes| normalize_axes(&axes, rank)).is_some_and(|axes| {
-                let is_last = matches!(axes[..], [axis] if axis + 1 == rank);
-                !is_last || op == Op::ReduceMean && !node.allows(Op::LayerNormalization, 17)
-            })
-        }
+        op if REDUCTIONS.contains(&op) => node.reduced_axes().is_some_and(|axes| {
+            let is_last = matches!(axes[..], [axis] if axis + 1 == rank);
+            !is_last || op == Op::ReduceMean && !node.allows(Op::LayerNormalization, 17)
+        }),
         // PRelu's slope may not have the rank of a transposed constant in every runtime.
         op => is_elementwise(op) && op != Op::PRelu,
-    };
-    let is_placed = |x: ValueRef| {
-        x.rank() == Some(rank) || is_scalar(x) || x.rank().is_some() && x.is_own_weight()
-    };
-    fits && node.results().all(|result| result.rank() == Some(rank))
-        && tensors(node).all(|(_, x)| is_placed(x))
+    }
+}
+
+/// Whether an operand can be given the region's layout.
+fn can_enter(x: ValueRef, rank: usize) -> bool {
+    x.rank() == Some(rank) || is_scalar(x) || x.rank().is_some() && x.is_own_weight()
 }
 
 fn is_scalar(value: ValueRef) -> bool {
@@ -110,7 +119,8 @@ impl<'a> Region<'a> {
     }
 
     pub fn transposes_saved(&self) -> i64 {
-        let (mut saved, mut seen) = (0, FxHashSet::default());
+        let mut saved = 0;
+        let mut seen = FxHashSet::default();
         for &node in &self.nodes {
             for result in node.results() {
                 saved += self.exits(result).len() as i64 - i64::from(self.escapes(result));
@@ -144,9 +154,9 @@ impl<'a> Region<'a> {
                 changed.inputs[position] = Some(operand);
             }
             let results = patch.add(changed, node.outputs.len(), Some(node));
-            moved.extend(
-                node.outputs.iter().zip(results).filter_map(|(old, new)| Some(((*old)?, new))),
-            );
+            for (old, new) in node.outputs.iter().zip(results) {
+                moved.extend(old.map(|old| (old, new)));
+            }
         }
         for old in self.nodes.iter().flat_map(|node| node.results()) {
             let new = *moved.get(&old.id)?;
@@ -175,39 +185,50 @@ impl<'a> Region<'a> {
 
     /// The node with every axis that it names renumbered.
     fn with_moved_axes(&self, patch: &mut Patch, node: NodeRef) -> Option<Node> {
-        let (rank, place) = (self.perm.len(), inverse(&self.perm));
+        let rank = self.perm.len();
         let mut changed = (*node).clone();
-        let renumber = |axes: &[i64]| {
-            Some(normalize_axes(axes, rank)?.into_iter().map(|axis| place[axis] as i64).collect())
-        };
-        let (name, position, list): (_, _, Vec<i64>) = match node.op {
+        match node.op {
             Op::Concat | Op::Split | Op::Softmax | Op::LogSoftmax => {
-                let default = if node.op == Op::Split { 0 } else { -1 };
-                changed.attrs.set("axis", place[node.axis(default)?] as i64);
-                return Some(changed);
+                changed.attrs.set("axis", inverse(&self.perm)[node.axis()?] as i64);
             }
             Op::Pad => {
-                let pads = node.list("pads", 1)?;
-                let side = |first: usize| self.perm.iter().map(move |axis| first + axis);
-                ("pads", 1, side(0).chain(side(rank)).map(|k| pads[k]).collect())
+                let setting = attrs::Pad::of(&node).pads();
+                let pads = node.list(setting)?;
+                let starts = self.perm.iter().map(|&axis| pads[axis]);
+                let ends = self.perm.iter().map(|&axis| pads[rank + axis]);
+                set_list(patch, &mut changed, setting, starts.chain(ends).collect());
             }
             Op::Slice => {
-                let mut axes = node.list("axes", 3)?;
+                let slice = attrs::Slice::of(&node);
+                let mut axes = node.list(slice.axes())?;
                 if axes.is_empty() {
-                    axes.extend(0..node.list("starts", 1)?.len() as i64);
+                    axes.extend(0..node.list(slice.starts())?.len() as i64);
                 }
                 // All index operands of a Slice have one type.
                 require(node.input(1).is_none_or(|starts| starts.dtype() == Some(DType::I64)))?;
-                ("axes", 3, renumber(&axes)?)
+                let axes = normalize_axes(&axes, rank).ok()?;
+                set_list(patch, &mut changed, slice.axes(), self.renumbered(&axes));
             }
-            op if REDUCTIONS.contains(&op) => ("axes", 1, renumber(&node.list("axes", 1)?)?),
-            _ => return Some(changed),
-        };
-        if node.inputs.len() > 1 {
-            set_operand(&mut changed, position, patch.ints(&list));
-        } else if !list.is_empty() {
-            changed.attrs.set(name, list);
+            op if REDUCTIONS.contains(&op) => {
+                let axes = self.renumbered(&node.reduced_axes()?);
+                set_list(patch, &mut changed, attrs::Reduce::of(&node).axes(), axes);
+            }
+            _ => {}
         }
         Some(changed)
+    }
+
+    fn renumbered(&self, axes: &[usize]) -> Vec<i64> {
+        let places = inverse(&self.perm);
+        axes.iter().map(|&axis| places[axis] as i64).collect()
+    }
+}
+
+/// Sets a list as an operand if the node takes its settings that way, and else as an attribute.
+fn set_list(patch: &mut Patch, node: &mut Node, setting: AttrOrInput<&[i64]>, list: Vec<i64>) {
+    if node.inputs.len() > 1 {
+        set_operand(node, setting.position, patch.ints(&list));
+    } else if !list.is_empty() {
+        node.attrs.set(setting.name, list);
     }
 }
