@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tensorscope_graph::{Body, Dim, Graph, Node, Op, SymbolKind, ValueId};
-use tensorscope_ops::{Inference, NodeCost, Typing};
+use tensorscope_ops::{Inference, NodeCost, Typing, attrs};
 
 use crate::table::Type;
 
@@ -203,11 +203,12 @@ impl<'a> IndexedGraph<'a> {
             return known.iter().map(|element| Some(element.scalar()?.to_f64())).collect();
         }
         let constant = match self.producer(id) {
-            Some(node) if node.op == Op::ConstantOfShape && node.attrs.get("value").is_none() => {
-                return Some(vec![0.0]);
-            }
-            Some(node) if matches!(node.op, Op::Constant | Op::ConstantOfShape) => {
-                node.attrs.tensor("value")
+            Some(node) if node.op == Op::Constant => attrs::Constant::of(node).value(),
+            Some(node) if node.op == Op::ConstantOfShape => {
+                let Some(fill) = attrs::ConstantOfShape::of(node).value() else {
+                    return Some(vec![0.0]);
+                };
+                Some(fill)
             }
             _ => self.graph.value(id).constant.as_ref(),
         };

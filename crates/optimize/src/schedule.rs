@@ -18,50 +18,77 @@ pub(crate) const REORDER_FOR_MEMORY: Rule = Rule {
     apply: |_| None,
 };
 
+/// What the nodes of a body read from one another. A node is known by its place in the body.
 struct Dependencies {
-    /// For each node, the values that it reads and that nodes write, each with its writer.
-    reads: Vec<Vec<(ValueId, usize)>>,
-    writer: Vec<Option<usize>>,
+    /// The values that nodes read and other nodes write, reader after reader.
+    reads: Vec<ValueId>,
+    /// Where each node's part of `reads` starts, and where the last one ends.
+    starts: Vec<usize>,
+    /// By value.
+    writer: Vec<Option<u32>>,
+    /// By value.
     bytes: Vec<u64>,
 }
 
 /// Says whether the order changed.
 pub(crate) fn reorder(body: &mut Body, typing: &Typing, value_count: usize) -> bool {
-    let (mut writer, mut bytes) = (vec![None; value_count], vec![0; value_count]);
-    for (place, node) in body.nodes.iter().enumerate() {
-        for id in node.given_outputs() {
-            let size = typing
-                .bytes(id)
-                .and_then(|b| b.substitute(&|_| Some(Dim::from(TYPICAL_SIZE))).size());
-            (writer[id.index()], bytes[id.index()]) = (Some(place), size.unwrap_or(0));
-        }
-    }
-    let written = |id: ValueId| Some((id, writer[id.index()]?));
-    let reads = body.nodes.iter().map(|node| node.reads().filter_map(written).collect()).collect();
-    let dependencies = Dependencies { reads, writer, bytes };
-    let given: Vec<_> = (0..body.nodes.len()).collect();
+    let dependencies = Dependencies::of(body, typing, value_count);
     let order = dependencies.on_demand(body);
-    if dependencies.peak(body, &order) >= dependencies.peak(body, &given) {
+    let given: Vec<_> = (0..body.nodes.len()).collect();
+    if order == given || dependencies.peak(body, &order) >= dependencies.peak(body, &given) {
         return false;
     }
     let mut nodes: Vec<_> = std::mem::take(&mut body.nodes).into_iter().map(Some).collect();
-    body.nodes = order.into_iter().filter_map(|place| nodes[place].take()).collect();
+    body.nodes.reserve_exact(nodes.len());
+    body.nodes.extend(order.into_iter().filter_map(|place| nodes[place].take()));
     true
 }
 
+fn typical_bytes(typing: &Typing, id: ValueId) -> Option<u64> {
+    typing.bytes(id)?.substitute(&|_| Some(Dim::from(TYPICAL_SIZE))).size()
+}
+
 impl Dependencies {
+    fn of(body: &Body, typing: &Typing, value_count: usize) -> Dependencies {
+        let mut writer = vec![None; value_count];
+        let mut bytes = vec![0; value_count];
+        let mut reads = Vec::new();
+        let mut starts = vec![0];
+        for (place, node) in body.nodes.iter().enumerate() {
+            reads.extend(node.reads().filter(|id| writer[id.index()].is_some()));
+            starts.push(reads.len());
+            for id in node.given_outputs() {
+                writer[id.index()] = Some(place as u32);
+                bytes[id.index()] = typical_bytes(typing, id).unwrap_or(0);
+            }
+        }
+        Dependencies { reads, starts, writer, bytes }
+    }
+
+    fn reads_of(&self, place: usize) -> &[ValueId] {
+        &self.reads[self.starts[place]..self.starts[place + 1]]
+    }
+
+    fn writers<'a>(&'a self, values: &'a [ValueId]) -> impl DoubleEndedIterator<Item = usize> {
+        values.iter().filter_map(|id| Some(self.writer[id.index()]? as usize))
+    }
+
     /// Depth first from the outputs, finishing one operand before starting on the next.
     fn on_demand(&self, body: &Body) -> Vec<usize> {
-        let wanted = body.outputs.iter().filter_map(|id| self.writer[id.index()]);
-        let roots = wanted.chain(0..body.nodes.len());
-        let mut pending: Vec<_> = roots.rev().map(|place| (place, false)).collect();
-        let (mut order, mut is_started) = (Vec::new(), vec![false; body.nodes.len()]);
-        while let Some((place, is_ready)) = pending.pop() {
-            if is_ready {
-                order.push(place);
-            } else if !std::mem::replace(&mut is_started[place], true) {
-                pending.push((place, true));
-                pending.extend(self.reads[place].iter().rev().map(|&(_, writer)| (writer, false)));
+        let mut order = Vec::with_capacity(body.nodes.len());
+        let mut is_started = vec![false; body.nodes.len()];
+        let mut stack = Vec::new();
+        for root in self.writers(&body.outputs).chain(0..body.nodes.len()) {
+            stack.push((root, false));
+            while let Some((place, has_operands)) = stack.pop() {
+                if has_operands {
+                    order.push(place);
+                } else if !is_started[place] {
+                    is_started[place] = true;
+                    stack.push((place, true));
+                    let writers = self.writers(self.reads_of(place));
+                    stack.extend(writers.rev().map(|writer| (writer, false)));
+                }
             }
         }
         order
@@ -71,7 +98,7 @@ impl Dependencies {
         let mut liveness = Liveness::default();
         let mut buffers: Vec<Option<LiveBuffer>> = vec![None; self.bytes.len()];
         for (step, &place) in order.iter().enumerate() {
-            for buffer in self.reads[place].iter().filter_map(|(id, _)| buffers[id.index()]) {
+            for buffer in self.reads_of(place).iter().filter_map(|id| buffers[id.index()]) {
                 liveness.use_at(step, buffer);
             }
             for id in body.nodes[place].given_outputs() {

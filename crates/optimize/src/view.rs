@@ -8,7 +8,7 @@ use std::ops::Deref;
 
 use tensorscope_backends::{Limits, Quirks};
 use tensorscope_graph::{Constant, DType, Dim, Node, Op, Scalar, ValueId};
-use tensorscope_ops::Known;
+use tensorscope_ops::{Known, attrs};
 
 use crate::editor::{Editor, FOLD_GROWTH_LIMIT, Key, ScopeId, Slot};
 use crate::kinds::only_moves;
@@ -177,10 +177,13 @@ impl<'a> ValueRef<'a> {
                 return constant.uniform();
             }
             let node = value.producer()?;
-            match (node.op, node.attrs.tensor("value")) {
-                (Op::ConstantOfShape | Op::Constant, Some(fill)) => return fill.uniform(),
-                (Op::ConstantOfShape, None) => return Some(Scalar::Float(0.0)),
-                (op, _) if only_moves(op) => value = node.input(0)?,
+            match node.op {
+                Op::Constant => return attrs::Constant::of(&node).value()?.uniform(),
+                Op::ConstantOfShape => {
+                    let fill = attrs::ConstantOfShape::of(&node).value();
+                    return fill.map_or(Some(Scalar::Float(0.0)), Constant::uniform);
+                }
+                op if only_moves(op) => value = node.input(0)?,
                 _ => break,
             }
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use tensorscope_graph::{Constant, Contents, Facts, Node, Op, Recipe, Scalar, Tensor, ValueId};
+use tensorscope_ops::attrs;
 
 use super::Editor;
-use super::tables::{hash_node, is_same_node};
+use super::equal_nodes::{hash_node, is_same_node};
 use crate::kinds::{is_elementwise, is_foldable, only_moves};
 
 /// The most bytes that one fold may add to the constants.
@@ -30,7 +31,7 @@ impl Editor<'_> {
 
     /// The results of a node for which [`Editor::folded_bytes`] gives a number.
     pub(super) fn fold(&mut self, node: &Node) -> Option<Vec<Option<Constant>>> {
-        if let (Op::Constant, Some(value)) = (node.op, node.attrs.tensor("value")) {
+        if let (Op::Constant, Some(value)) = (node.op, attrs::Constant::of(node).value()) {
             return Some(vec![Some(value.clone())]);
         }
         if let (Op::Identity, Some(input)) = (node.op, node.input(0)) {
@@ -73,9 +74,9 @@ impl Editor<'_> {
     fn uniform_result(&mut self, node: &Node) -> Option<Scalar> {
         let fill = |editor: &Editor, id: ValueId| editor.constant(id)?.uniform();
         match node.op {
-            Op::ConstantOfShape => {
-                node.attrs.tensor("value").map_or(Some(Scalar::Float(0.0)), Constant::uniform)
-            }
+            Op::ConstantOfShape => attrs::ConstantOfShape::of(node)
+                .value()
+                .map_or(Some(Scalar::Float(0.0)), Constant::uniform),
             Op::Concat => {
                 let first = fill(self, node.input(0)?)?;
                 node.given_inputs().all(|id| fill(self, id) == Some(first)).then_some(first)

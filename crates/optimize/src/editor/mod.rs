@@ -7,6 +7,7 @@ mod apply;
 mod change;
 mod costs;
 mod edit;
+mod equal_nodes;
 mod finish;
 mod fold;
 mod renumber;

@@ -1,13 +1,11 @@
-//! Finding an equal constant, node or list of sizes in constant time.
+//! Finding an equal constant or list of sizes in constant time.
 
-use std::hash::{Hash, Hasher};
-
-use rustc_hash::{FxHashMap, FxHasher};
-use tensorscope_graph::{Attr, Constant, DType, Dim, Node, ValueId};
+use rustc_hash::FxHashMap;
+use tensorscope_graph::{Constant, DType, Dim, Node, ValueId};
 use tensorscope_ops::Known;
 
+use super::equal_nodes::{NodeTable, hash_constant};
 use super::{Editor, Key, ScopeId, Slot};
-use crate::kinds::{is_commutative, is_repeatable};
 
 /// A small integer tensor that depends on symbolic sizes.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -22,7 +20,9 @@ pub(crate) struct Sizes {
 #[derive(Default)]
 pub(super) struct Tables {
     constants: FxHashMap<u64, ValueId>,
-    nodes: FxHashMap<(ScopeId, u64), Key>,
+    /// By value, which spares the rules a lookup in `constants` for each operand in each sweep.
+    earlier_constants: Vec<Option<ValueId>>,
+    pub nodes: NodeTable,
     sizes: FxHashMap<Sizes, ValueId>,
     /// The first graph input that has each symbolic size, with the axis.
     input_axes: FxHashMap<Dim, (ValueId, usize)>,
@@ -32,6 +32,8 @@ pub(super) struct Tables {
 
 impl Editor<'_> {
     pub(super) fn index_sources(&mut self) {
+        let constants = self.graph.values.iter().filter(|value| value.constant.is_some());
+        self.tables.constants.reserve(constants.count());
         self.graph.value_ids().for_each(|id| self.index_constant(id));
         for &input in &self.graph.body.inputs {
             for (axis, dim) in self.typing.shape(input).into_iter().flatten().enumerate() {
@@ -41,16 +43,16 @@ impl Editor<'_> {
     }
 
     pub(super) fn index_constant(&mut self, id: ValueId) {
-        if let Some(constant) = &self.graph.value(id).constant {
-            self.tables.constants.entry(hash_constant(constant)).or_insert(id);
+        let Some(constant) = &self.graph.value(id).constant else { return };
+        let first = *self.tables.constants.entry(hash_constant(constant)).or_insert(id);
+        if first != id && self.graph.value(first).constant.as_ref() == Some(constant) {
+            self.tables.earlier_constants.resize(self.graph.values.len(), None);
+            self.tables.earlier_constants[id.index()] = Some(first);
         }
     }
 
-    pub(super) fn index_node(&mut self, key: Key) {
-        let slot = self.slot(key);
-        if is_repeatable(slot.node.op) && self.twin(key).is_none() {
-            self.tables.nodes.insert((slot.scope, hash_node(&slot.node)), key);
-        }
+    /// Lets later nodes find the sizes that this one computes, if it is the earliest to.
+    pub(super) fn index_sizes(&mut self, key: Key) {
         let Some(output) = self.slot(key).node.output(0) else { return };
         let Slot { scope, position, .. } = *self.slot(key);
         if let Some(elements) = self.sizes(output)
@@ -73,18 +75,14 @@ impl Editor<'_> {
     }
 
     /// The first value that holds this constant.
-    pub fn equal_constant(&self, constant: &Constant) -> Option<ValueId> {
+    pub(super) fn equal_constant(&self, constant: &Constant) -> Option<ValueId> {
         let id = *self.tables.constants.get(&hash_constant(constant))?;
         (self.graph.value(id).constant.as_ref() == Some(constant)).then_some(id)
     }
 
-    /// Another node of the same scope that computes the same.
-    pub fn twin(&self, key: Key) -> Option<Key> {
-        let slot = self.slot(key);
-        let other = *self.tables.nodes.get(&(slot.scope, hash_node(&slot.node)))?;
-        let twin = self.slot(other);
-        let is_twin = other != key && twin.is_alive && twin.scope == slot.scope;
-        (is_twin && is_same_node(&slot.node, &twin.node)).then_some(other)
+    /// An earlier value that holds the same constant as this one.
+    pub fn earlier_constant(&self, id: ValueId) -> Option<ValueId> {
+        *self.tables.earlier_constants.get(id.index())?
     }
 
     fn held_sizes(&self, sizes: &Sizes) -> Option<ValueId> {
@@ -110,48 +108,4 @@ impl Editor<'_> {
     pub fn input_axis(&self, dim: &Dim) -> Option<(ValueId, usize)> {
         self.tables.input_axes.get(dim).copied()
     }
-}
-
-/// Agrees with the equality of constants, and reads no weight.
-fn hash_constant(constant: &Constant) -> u64 {
-    let mut hasher = FxHasher::default();
-    (constant.dtype(), constant.shape()).hash(&mut hasher);
-    match (constant.literal(), constant.uniform(), constant.facts().equality_class) {
-        (Some(tensor), ..) => tensor.bytes().hash(&mut hasher),
-        (_, Some(fill), _) => (0, fill.to_bits(constant.dtype())).hash(&mut hasher),
-        (.., Some(class)) => (1, class).hash(&mut hasher),
-        _ => (2, constant.identity()).hash(&mut hasher),
-    }
-    hasher.finish()
-}
-
-/// The operands of a commutative node in a fixed order.
-fn ordered_pair(node: &Node) -> Option<[Option<ValueId>; 2]> {
-    let &[a, b] = node.inputs.as_slice() else { return None };
-    (is_commutative(node.op) && node.attrs.iter().next().is_none()).then(|| [a.min(b), a.max(b)])
-}
-
-pub(super) fn hash_node(node: &Node) -> u64 {
-    let mut hasher = FxHasher::default();
-    node.op.hash(&mut hasher);
-    ordered_pair(node).as_ref().map_or(&node.inputs[..], |pair| pair).hash(&mut hasher);
-    for (_, attr) in node.attrs.iter() {
-        match attr {
-            Attr::Int(value) => value.hash(&mut hasher),
-            Attr::Float(value) => value.to_bits().hash(&mut hasher),
-            Attr::Text(text) => text.hash(&mut hasher),
-            Attr::Ints(values) => values.hash(&mut hasher),
-            Attr::Floats(values) => values.iter().for_each(|v| v.to_bits().hash(&mut hasher)),
-            Attr::Tensor(constant) => hash_constant(constant).hash(&mut hasher),
-            Attr::Texts(_) | Attr::Body(_) | Attr::Encoded(_) => {}
-        }
-    }
-    hasher.finish()
-}
-
-pub(super) fn is_same_node(a: &Node, b: &Node) -> bool {
-    (a.op, a.opset) == (b.op, b.opset)
-        && (a.inputs == b.inputs || ordered_pair(a).is_some() && ordered_pair(a) == ordered_pair(b))
-        && a.outputs.iter().map(Option::is_some).eq(b.outputs.iter().map(Option::is_some))
-        && a.attrs == b.attrs
 }

@@ -58,6 +58,7 @@ impl Editor<'_> {
             self.slot_mut(key).is_queued = false;
             if self.is_alive(key) {
                 self.index_node(key);
+                self.index_sizes(key);
                 return Some(key);
             }
         }

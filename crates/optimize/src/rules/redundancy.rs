@@ -46,8 +46,8 @@ fn merge_equal_weights(node: NodeRef) -> Outcome {
     let mut patch = Patch::at(node);
     let mut seen = FxHashSet::default();
     for operand in node.operands() {
-        let first = operand.constant().and_then(|constant| node.editor.equal_constant(constant));
-        if let Some(first) = first.filter(|&first| first != operand.id && seen.insert(operand.id)) {
+        let first = node.editor.earlier_constant(operand.id);
+        if let Some(first) = first.filter(|_| seen.insert(operand.id)) {
             patch.replace(operand, first);
         }
     }

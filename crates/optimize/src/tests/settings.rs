@@ -116,6 +116,16 @@ fn kernels_get_an_operator_that_the_export_must_do_without() {
 }
 
 #[test]
+fn an_export_gets_no_operator_that_its_quirks_rule_out() {
+    let silu = |opset| graph(opset, "x: 8; s = Sigmoid x; y = Mul x s");
+    assert_eq!(operators(&exported(&silu(24)).graph), ["Swish"]);
+    let export = exported(&silu(25));
+    assert!(export.stats.declined[0].reason.contains("only in a model of opset 24"));
+    let kernels = checked(&silu(25), &OptimizationConfig::default(), Target::Kernels);
+    assert_eq!(operators(&kernels.graph), ["Swish"]);
+}
+
+#[test]
 fn an_exported_attention_is_never_masked_with_the_lowest_float() {
     let given = graph(
         23,
