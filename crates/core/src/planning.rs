@@ -38,8 +38,7 @@ pub(crate) fn launches_as_given(
     fusion: bool,
 ) -> Result<Option<u64>, Error> {
     let lowered = lower_static(graph, typing)?;
-    Ok((!lowered.partial)
-        .then(|| fuse(&lowered.program, &fuse_options(fusion)).kernels.len() as u64))
+    Ok((!lowered.partial).then(|| fuse(&lowered.program, &fuse_options(fusion)).launches()))
 }
 
 impl Planned {
@@ -68,7 +67,7 @@ impl Planned {
     }
 
     pub fn launches(&self) -> Option<u64> {
-        (!self.lowered.partial).then_some(self.plan.kernels.len() as u64)
+        (!self.lowered.partial).then_some(self.plan.launches())
     }
 
     pub fn kernels(&self) -> Vec<PlannedKernel> {
@@ -78,6 +77,7 @@ impl Planned {
                 nodes: numbers(&kernel.origins),
                 flops: kernel.flops(),
                 bytes: kernel.bytes,
+                extra_launches: kernel.launches - 1,
             })
         };
         self.plan.kernels.iter().map(describe).collect()
@@ -98,7 +98,7 @@ fn fusions(plan: &Plan) -> Vec<FusionCount> {
     let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
     for kernel in plan.kernels.iter().filter(|kernel| kernel.origins.len() > 1 && kernel.steps > 1)
     {
-        *counts.entry(&kernel.name).or_default() += 1;
+        *counts.entry(&kernel.name).or_default() += kernel.launches;
     }
     counts
         .into_iter()

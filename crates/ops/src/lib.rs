@@ -15,6 +15,7 @@ mod known;
 mod loops;
 mod lowering;
 mod operators;
+mod rolling;
 mod run;
 mod scope;
 mod tape;

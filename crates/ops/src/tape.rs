@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tensorscope_graph::limits::MAX_RANK;
 use tensorscope_graph::{Constant, DType, Dim, Node, SymbolKind, Tensor, ValueId};
-use tensorscope_prim::{BufferId, Primitive, Source, Step, Work};
+use tensorscope_prim::{BufferId, Primitive, RolledLoop, Source, Step, Work};
 
 use crate::error::{OpError, Result, ensure, invalid, unsupported};
 use crate::known::{self, Known};
@@ -14,7 +14,7 @@ use crate::val::Val;
 /// A size with a longer formula gets a fresh symbol, so that deep graphs stay linear in cost.
 const MAX_SIZE_COMPLEXITY: usize = 60;
 /// Bounds what unrolled loops and recurrent cells may produce.
-const MAX_STEPS: usize = 8_000_000;
+pub(crate) const MAX_STEPS: usize = 8_000_000;
 
 pub(crate) struct Slot {
     pub val: Val,
@@ -44,6 +44,8 @@ pub(crate) struct Tape {
     slots: Vec<Slot>,
     /// `None` while only inferring.
     pub steps: Option<Vec<Step>>,
+    /// `None` unless planning, since a run takes every iteration of its loops.
+    pub rolled_loops: Option<Vec<RolledLoop>>,
     pub tally: Tally,
     /// Values that the node asked for on its earlier attempts, in order.
     pub answers: VecDeque<Arc<[Known]>>,
@@ -61,6 +63,14 @@ impl Tape {
     pub fn without_tensors(&self) -> Tape {
         let equalities = self.equalities.clone();
         Tape { equalities, fresh_symbols: self.fresh_symbols, ..Tape::default() }
+    }
+
+    pub fn planning() -> Tape {
+        Tape { rolled_loops: Some(Vec::new()), ..Tape::emitting() }
+    }
+
+    pub fn next_buffer(&self) -> BufferId {
+        BufferId(self.slots.len() as u32)
     }
 
     pub fn slot(&self, id: BufferId) -> &Slot {
@@ -85,7 +95,7 @@ impl Tape {
     }
 
     pub fn add(&mut self, dtype: DType, shape: Arc<[Dim]>, source: Source) -> Val {
-        let val = Val { id: BufferId(self.slots.len() as u32), dtype, shape };
+        let val = Val { id: self.next_buffer(), dtype, shape };
         self.slots.push(Slot {
             val: val.clone(),
             source,

@@ -53,6 +53,25 @@ pub struct Plan {
     /// The program's results, each with the buffer that holds its elements.
     pub results: BTreeMap<BufferId, BufferId>,
     pub missed: Vec<MissedFusion>,
+    /// One for each rolled loop. A plan with any describes a run, but cannot be run itself.
+    pub repetitions: Vec<Repetition>,
+}
+
+impl Plan {
+    /// The kernel launches of one run.
+    pub fn launches(&self) -> u64 {
+        self.kernels.iter().map(|kernel| kernel.launches).fold(0, u64::saturating_add)
+    }
+}
+
+/// The buffers that stand for those of the iterations which a rolled loop leaves out.
+#[derive(Clone, Debug)]
+pub struct Repetition {
+    /// Each with how many it stands for, itself included.
+    pub buffers: Vec<(BufferId, u64)>,
+    /// What the loop's last iterations write. A repeated buffer that is still alive then has been
+    /// alive all along, and so are the others that it stands for.
+    pub last_written: Vec<BufferId>,
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +145,9 @@ pub struct Kernel {
     /// One of `reads` that lies in the same device buffer as `output`, and so must be read through
     /// the output's binding. Only a [`crate::Schedule`] sets it.
     pub overwrites: Option<BufferId>,
+    /// More than one if it also stands for kernels that a rolled loop leaves out.
+    pub launches: u64,
+    /// Of one launch.
     pub work: Work,
     /// Modelled traffic: each element that it touches, once.
     pub bytes: u64,

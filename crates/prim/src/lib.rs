@@ -15,5 +15,5 @@ mod work;
 pub use arithmetic::{BinaryOp, ComputeType, ReduceOp, UnaryOp};
 pub use expr::{BufferId, Expr, ExprKind};
 pub use primitive::{HostFn, Primitive};
-pub use program::{Buffer, Program, Source, Step};
+pub use program::{Buffer, Program, RolledLoop, Source, Step};
 pub use work::Work;

@@ -52,4 +52,24 @@ pub struct Program {
     pub steps: Vec<Step>,
     /// What must be held afterwards, whatever its source. All else may be dropped.
     pub results: Vec<BufferId>,
+    /// A program with any of these describes a run, but cannot be run itself.
+    pub rolled_loops: Vec<RolledLoop>,
+}
+
+/// A long loop or recurrence whose iterations are alike, so that only some have been lowered.
+#[derive(Clone, Debug)]
+pub struct RolledLoop {
+    /// The first buffer of each lowered iteration, and then the first after the last iteration.
+    pub boundaries: Vec<BufferId>,
+    /// How many more iterations a run takes.
+    pub skipped: u64,
+    /// The results of the Concats that join one slice from each iteration. Each has its full
+    /// shape, but only the lowered iterations' parts.
+    pub stacks: Vec<BufferId>,
+}
+
+impl RolledLoop {
+    pub fn lowered_iterations(&self) -> usize {
+        self.boundaries.len().saturating_sub(1)
+    }
 }

@@ -12,6 +12,17 @@ pub struct PlannedKernel {
     pub nodes: Vec<u32>,
     pub flops: u64,
     pub bytes: u64,
+    /// How many more launches like it a run makes, in the iterations of a long loop that the plan
+    /// does not list. Absent if there are none.
+    #[serde(skip_serializing_if = "crate::is_zero")]
+    pub extra_launches: u64,
+}
+
+impl PlannedKernel {
+    /// How many launches it stands for, itself included.
+    pub fn launches(&self) -> u64 {
+        self.extra_launches.saturating_add(1)
+    }
 }
 
 /// One kernel launch, measured. Percentages run from 0 to 100. T is the most invocations that a

@@ -52,3 +52,7 @@ macro_rules! record {
     (@value $field:ident) => { $field };
     (@value $field:ident $value:expr) => { $value };
 }
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}

@@ -43,14 +43,14 @@ impl MemoryReport {
         ]
     }
 
-    /// What is alive at `step`, largest first. The bytes add up to `live_bytes` there.
+    /// What is alive at `step`, largest first. Their total bytes add up to `live_bytes` there.
     pub fn alive_at(&self, step: u32) -> Vec<&BufferLifetime> {
         let is_alive = |buffer: &&BufferLifetime| {
             let handed_over = buffer.overwritten_in_place && buffer.last_step == step;
             (buffer.first_step..=buffer.last_step).contains(&step) && !handed_over
         };
         let mut alive: Vec<_> = self.buffers.iter().filter(is_alive).collect();
-        alive.sort_by_key(|buffer| std::cmp::Reverse(buffer.bytes));
+        alive.sort_by_key(|buffer| std::cmp::Reverse(buffer.total_bytes()));
         alive
     }
 }
@@ -64,6 +64,10 @@ pub struct BufferLifetime {
     pub nodes: Vec<u32>,
     pub shape: Vec<u64>,
     pub bytes: u64,
+    /// How many more like it are alive with it, from the iterations of a long loop that the plan
+    /// does not list. Absent if there are none.
+    #[serde(skip_serializing_if = "crate::is_zero")]
+    pub extra_copies: u64,
     pub first_step: u32,
     pub last_step: u32,
     pub arena_offset: u64,
@@ -71,6 +75,18 @@ pub struct BufferLifetime {
     pub pool: u32,
     /// Whether its last reader writes its own output over it.
     pub overwritten_in_place: bool,
+}
+
+impl BufferLifetime {
+    /// How many tensors it stands for, itself included.
+    pub fn copies(&self) -> u64 {
+        self.extra_copies.saturating_add(1)
+    }
+
+    /// Of all its copies.
+    pub fn total_bytes(&self) -> u64 {
+        self.bytes.saturating_mul(self.copies())
+    }
 }
 
 /// Whether the model fits a memory budget and WebGPU's limits on one buffer.

@@ -76,8 +76,10 @@ fn broken_limit(report: &Report) -> Option<Weighted> {
 fn headroom(report: &Report) -> Option<Weighted> {
     let (largest, value) =
         report.memory.fit.largest.iter().find_map(|largest| Some((largest, largest.value?)))?;
+    let is_estimate = report.memory.fit.budget_bytes.is_some() && !largest.confirmed;
+    let about = if is_estimate { "estimated at " } else { "" };
     let text = format!(
-        "The largest {} that fits is {}; the limit is {}.",
+        "The largest {} that fits is {about}{}; the limit is {}.",
         largest.name,
         count(value),
         largest.limited_by

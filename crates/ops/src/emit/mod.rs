@@ -1,5 +1,6 @@
 //! Lowering a graph of fixed input shapes into programs.
 
+mod iterations;
 mod segment;
 mod walk;
 
@@ -16,10 +17,6 @@ use crate::scope::Scope;
 use crate::tape::{Tape, elements_of};
 use crate::val::Operand;
 use walk::Walker;
-
-/// A plan follows a loop for this many iterations at most.
-const MAX_PLANNED_ITERATIONS: i64 = 4096;
-const MAX_RUN_ITERATIONS: i64 = 1_000_000;
 
 /// The next piece of a run.
 pub enum Segment {
@@ -47,11 +44,7 @@ impl<'g> Stepper<'g> {
             ..Bindings::default()
         };
         let scope = Scope::new(graph, &bindings, &[], Tape::emitting())?;
-        Ok(Stepper {
-            walker: Walker::new(graph, scope, MAX_RUN_ITERATIONS),
-            wanted: None,
-            answers: Vec::new(),
-        })
+        Ok(Stepper { walker: Walker::new(graph, scope, None), wanted: None, answers: Vec::new() })
     }
 
     pub fn advance(&mut self) -> Result<Segment, GraphError> {
@@ -104,15 +97,16 @@ pub struct StaticProgram {
     pub unplanned_reads: Vec<ValueId>,
 }
 
-/// `typing` is the graph's, with every input dimension bound.
+/// `typing` is the graph's, with every input dimension bound. Long loops and recurrences are
+/// [rolled](tensorscope_prim::RolledLoop).
 pub fn lower_static(graph: &Graph, typing: &Typing) -> Result<StaticProgram, GraphError> {
-    let mut scope = Scope::new(graph, &typing.bindings, &input_symbols(graph), Tape::emitting())?;
+    let mut scope = Scope::new(graph, &typing.bindings, &input_symbols(graph), Tape::planning())?;
     for &id in &graph.body.inputs {
         if typing.fixed_shape(id).is_none() {
             scope.bind(id, Operand::UNKNOWN);
         }
     }
-    let mut walker = Walker::new(graph, scope, MAX_PLANNED_ITERATIONS);
+    let mut walker = Walker::new(graph, scope, Some(typing));
     let (mut partial, mut results, mut unplanned_reads) = (false, Vec::new(), Vec::new());
     while walker.current().is_some() {
         if walker.step().is_err() {

@@ -26,5 +26,6 @@ pub(super) fn take(tape: &mut Tape, mut results: Vec<BufferId>) -> Program {
     }
     program.steps.reverse();
     program.results = results;
+    program.rolled_loops = tape.rolled_loops.take().unwrap_or_default();
     program
 }

@@ -1,13 +1,14 @@
 //! Walking a graph in the order it runs, into branches and around loops, one node at a time.
 
-use tensorscope_graph::{Body, DeclaredDim, Dim, Graph, Node, Op, ValueId};
+use tensorscope_graph::{Body, Graph, Node, Op};
 use tensorscope_prim::{BufferId, Source};
 
-use crate::error::{OpError, Result, invalid, unsupported};
+use super::iterations::{IterationCount, Iterations, truth};
+use crate::error::{OpError, Result};
+use crate::infer::Typing;
 use crate::loops::LoopForm;
-use crate::lowering::{Lowering, inserted, normalize_axis};
 use crate::scope::Scope;
-use crate::val::{Operand, Val};
+use crate::val::Operand;
 
 struct Frame<'g> {
     body: &'g Body,
@@ -17,26 +18,20 @@ struct Frame<'g> {
     iterations: Option<Iterations>,
 }
 
-struct Iterations {
-    form: LoopForm,
-    done: i64,
-    /// Whether the body has run and its outputs are yet to be collected.
-    in_progress: bool,
-    scanned: Vec<Vec<Val>>,
-}
-
 /// A step that fails leaves the position as it was, so that it can be tried again.
 pub(super) struct Walker<'g> {
     pub graph: &'g Graph,
     pub scope: Scope,
     frames: Vec<Frame<'g>>,
-    iterations_left: i64,
+    /// The graph's types, for a plan. `None` for a run.
+    typing: Option<&'g Typing>,
+    count: IterationCount,
 }
 
 impl<'g> Walker<'g> {
-    pub fn new(graph: &'g Graph, scope: Scope, max_iterations: i64) -> Walker<'g> {
+    pub fn new(graph: &'g Graph, scope: Scope, typing: Option<&'g Typing>) -> Walker<'g> {
         let main = Frame { body: &graph.body, next: 0, owner: None, iterations: None };
-        Walker { graph, scope, frames: vec![main], iterations_left: max_iterations }
+        Walker { graph, scope, frames: vec![main], typing, count: IterationCount::default() }
     }
 
     /// The node that the next step works on; `None` at the end.
@@ -82,8 +77,7 @@ impl<'g> Walker<'g> {
             self.scope.bind_arguments(self.graph, node, body);
         } else if node.op != Op::If {
             let form = self.scope.lower_with(self.graph, node, |b| LoopForm::read(b, body))?;
-            let scanned = vec![Vec::new(); form.stacked.len()];
-            frame.iterations = Some(Iterations { form, done: 0, in_progress: false, scanned });
+            frame.iterations = Some(Iterations::new(form));
             frame.next = body.nodes.len();
         }
         self.frames.push(frame);
@@ -98,18 +92,17 @@ impl<'g> Walker<'g> {
             Some(iterations) => {
                 iterations.collect(scope, graph, frame.body)?;
                 if scope.lower_with(graph, owner, |b| iterations.goes_on(b))? {
-                    if self.iterations_left == 0 {
-                        return Err(unsupported("it loops past the limit on iterations"));
-                    }
-                    self.iterations_left -= 1;
-                    let number = Some(iterations.done);
-                    let arguments = scope
-                        .lower_with(graph, owner, |b| Ok(iterations.form.arguments(b, number)))?;
+                    let number =
+                        iterations.begin(scope, frame.body, self.typing, &mut self.count)?;
+                    let arguments = scope.lower_with(graph, owner, |b| {
+                        Ok(iterations.form.arguments(b, Some(number)))
+                    })?;
                     scope.bind_all(&frame.body.inputs, arguments);
                     iterations.in_progress = true;
                     frame.next = 0;
                     return Ok(());
                 }
+                iterations.roller.finish(&mut scope.tape);
                 scope.lower_with(graph, owner, |b| iterations.results(b, graph, frame.body))?
             }
         };
@@ -135,69 +128,4 @@ impl<'g> Walker<'g> {
             matches!(self.scope.tape.slot(id).source, Source::Computed | Source::Earlier)
         })
     }
-}
-
-impl Iterations {
-    fn collect(&mut self, scope: &mut Scope, graph: &Graph, body: &Body) -> Result<()> {
-        if !std::mem::take(&mut self.in_progress) {
-            return Ok(());
-        }
-        let (condition, carried, scanned) = self.form.split_outputs(body);
-        self.form.carried = scope.operands(graph, carried);
-        let mut tensor = |id: ValueId| {
-            scope
-                .operand(graph, id)
-                .tensor()
-                .cloned()
-                .ok_or_else(|| unsupported("its body gives no tensor"))
-        };
-        if let (Some(id), Some(_)) = (condition, &self.form.condition) {
-            self.form.condition = Some(tensor(id)?);
-        }
-        for (slices, &id) in self.scanned.iter_mut().zip(scanned) {
-            slices.push(tensor(id)?);
-        }
-        self.done += 1;
-        Ok(())
-    }
-
-    fn goes_on(&self, b: &mut Lowering) -> Result<bool> {
-        if self.form.trips.as_ref().is_some_and(|trips| trips.is_at_most(self.done)) {
-            return Ok(false);
-        }
-        self.form.condition.as_ref().map_or(Ok(true), |condition| truth(b, condition))
-    }
-
-    fn results(&self, b: &mut Lowering, graph: &Graph, body: &Body) -> Result<Vec<Operand>> {
-        let mut results = self.form.carried.clone();
-        let scanned_ids = self.form.split_outputs(body).2;
-        for ((slices, walk), &id) in self.scanned.iter().zip(&self.form.stacked).zip(scanned_ids) {
-            let mut slices = slices.clone();
-            if walk.reverse {
-                slices.reverse();
-            }
-            results.push(Operand::Tensor(match slices.first() {
-                Some(first) => b.stack(&slices, normalize_axis(walk.axis, first.rank() + 1)?)?,
-                None => no_slices(b, graph, id, walk.axis)?,
-            }));
-        }
-        Ok(self.form.finish(b, results))
-    }
-}
-
-/// A scanned output of a loop that never ran. Only the file can say what its type is.
-fn no_slices(b: &mut Lowering, graph: &Graph, id: ValueId, axis: i64) -> Result<Val> {
-    let declared = &graph.value(id).declared;
-    let dtype = declared.dtype.ok_or_else(|| unsupported("it never runs, and declares no type"))?;
-    let size = |dim: &DeclaredDim| {
-        if let DeclaredDim::Fixed(size) = dim { Dim::from(*size) } else { Dim::ZERO }
-    };
-    let slice: Vec<Dim> = declared.dims.iter().flatten().map(size).collect();
-    let shape = inserted(&slice, normalize_axis(axis, slice.len() + 1)?, 0);
-    Ok(b.map(dtype, &shape, |_| 0.into()))
-}
-
-fn truth(b: &mut Lowering, condition: &Val) -> Result<bool> {
-    let first = b.scalars(condition)?.and_then(|scalars| scalars.first().copied());
-    first.map(|value| value.to_bool()).ok_or_else(|| invalid("its condition is empty"))
 }

@@ -22,7 +22,7 @@ pub(crate) fn widened(dtype: DType) -> DType {
 }
 
 impl Lowering<'_> {
-    fn push(&mut self, primitive: Primitive<Dim>, dtype: DType, shape: &[Dim]) -> Val {
+    pub(super) fn push(&mut self, primitive: Primitive<Dim>, dtype: DType, shape: &[Dim]) -> Val {
         self.tape.push(self.node, primitive, dtype, shape)
     }
 

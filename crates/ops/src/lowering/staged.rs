@@ -1,14 +1,17 @@
 //! What a lowering does one way for a run, and another way when it only infers.
 
 use tensorscope_graph::{DType, Dim, Scalar, Tensor};
-use tensorscope_prim::{Expr, Source};
+use tensorscope_prim::{Expr, Primitive, Source};
 
 use super::{Lowering, inserted};
 use crate::error::{OpError, Result, unsupported};
+use crate::rolling::Roller;
 use crate::val::Val;
 
 /// Steps of one unrolled recurrence.
 const MAX_UNROLLED: u64 = 1 << 17;
+/// Steps that a plan follows where they differ from one another, as a determinant's passes do.
+const MAX_PLANNED_STEPS: usize = 8192;
 const MAX_TABLE_ELEMENTS: u64 = 1 << 24;
 
 impl Lowering<'_> {
@@ -40,6 +43,7 @@ impl Lowering<'_> {
     }
 
     /// The state after each of `steps` steps. Inference lowers one step, and multiplies its work.
+    /// A plan leaves out the middle steps of a long recurrence.
     pub fn unroll<S: Clone>(
         &mut self,
         steps: &Dim,
@@ -58,9 +62,17 @@ impl Lowering<'_> {
             unsupported(format!("it takes {steps} steps, and the limit is {MAX_UNROLLED}"))
         })?;
         let mut states: Vec<S> = Vec::new();
-        for number in 0..count as i64 {
-            states.push(step(self, states.last().unwrap_or(initial), number.into()));
+        let mut roller = Roller::default();
+        let mut number = 0;
+        while number < count {
+            if self.tape.rolled_loops.is_some() && states.len() == MAX_PLANNED_STEPS {
+                return Err(unsupported(format!("its {steps} steps are too many to plan")));
+            }
+            number += roller.begin_iteration(self.tape, count, |_| true);
+            states.push(step(self, states.last().unwrap_or(initial), (number as i64).into()));
+            number += 1;
         }
+        roller.finish(self.tape);
         Ok(states)
     }
 
@@ -76,6 +88,22 @@ impl Lowering<'_> {
         if self.infers_only() || *steps == 0 {
             return self.table(like.dtype, &shape, |_| []);
         }
-        self.stack(&slices.collect::<Vec<_>>(), 0)
+        self.stack_iterations(&slices.collect::<Vec<_>>(), 0, steps)
+    }
+
+    /// Joins a slice from each iteration of the loop that has just ended, along a new axis. If it
+    /// was rolled, there are fewer slices than `trips`.
+    pub fn stack_iterations(&mut self, slices: &[Val], axis: usize, trips: &Dim) -> Result<Val> {
+        let Some(first) = slices.first().filter(|_| *trips != Dim::from(slices.len())) else {
+            return self.stack(slices, axis);
+        };
+        let part_shape = inserted(&first.shape, axis, 1);
+        let inputs = slices.iter().map(|slice| self.reshape(slice, &part_shape).id).collect();
+        let shape = inserted(&first.shape, axis, trips);
+        let stack = self.push(Primitive::Concat { axis, inputs }, first.dtype, &shape);
+        if let Some(rolled) = self.tape.rolled_loops.as_mut().and_then(|loops| loops.last_mut()) {
+            rolled.stacks.push(stack.id);
+        }
+        Ok(stack)
     }
 }

@@ -26,6 +26,7 @@ pub(super) fn finish(mut group: FusionGroup) -> Kernel {
     let anchor = &steps[group.anchor];
     let mut kernel = Kernel {
         overwrites: None,
+        launches: 1,
         name: name(&group.nest, members().chain([anchor]).map(|step| step.op)),
         op: anchor.op,
         origins: members().chain([anchor]).flat_map(|step| step.origins.clone()).collect(),

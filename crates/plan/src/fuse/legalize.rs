@@ -32,6 +32,7 @@ pub(super) fn legalize<'p>(
         steps: Vec::new(),
         buffers: program.buffers.clone(),
         results: program.results.clone(),
+        rolled_loops: Vec::new(),
     };
     let mut splitter = Splitter { program: legal, options, spills: FxHashMap::default() };
     for step in &program.steps {

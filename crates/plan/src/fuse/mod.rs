@@ -9,6 +9,7 @@ mod finish;
 mod group;
 mod join;
 mod legalize;
+mod repeat;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -17,13 +18,14 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tensorscope_prim::{BufferId, Primitive, Program};
 
-use crate::{FuseOptions, Kernel, MissReason, MissedFusion, Nest, Plan, PlanBuffer};
+use crate::nest::Nest;
+use crate::plan::{FuseOptions, Kernel, MissReason, MissedFusion, Plan, PlanBuffer};
 use context::Context;
 use group::FusionGroup;
 
 pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
-    let (program, spills) = legalize::legalize(program, options);
-    let context = Context::new(&program, options);
+    let (legal, spills) = legalize::legalize(program, options);
+    let context = Context::new(&legal, options);
     let mut fuser = Fuser {
         context: &context,
         groups: FxHashMap::default(),
@@ -31,12 +33,15 @@ pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
         readers: FxHashMap::default(),
         misses: spills,
     };
-    (0..program.steps.len()).rev().for_each(|step| fuser.visit(step));
+    (0..legal.steps.len()).rev().for_each(|step| fuser.visit(step));
     let mut kernels: Vec<Kernel> = fuser.kernels.into_iter().rev().flatten().collect();
     if options.fusion {
         attention::merge(&mut kernels, &context);
     }
-    assemble(&context, kernels, &fuser.misses)
+    let mut plan = assemble(&context, kernels);
+    repeat::repeat_rolled_loops(&mut plan, program);
+    plan.missed = missed_fusions(&plan, &fuser.misses);
+    plan
 }
 
 struct Fuser<'a> {
@@ -100,11 +105,7 @@ impl<'a> Fuser<'a> {
     }
 }
 
-fn assemble(
-    context: &Context,
-    kernels: Vec<Kernel>,
-    misses: &FxHashMap<BufferId, MissReason>,
-) -> Plan {
+fn assemble(context: &Context, kernels: Vec<Kernel>) -> Plan {
     let mut plan = Plan { kernels, ..Plan::default() };
     plan.results = context.program.results.iter().map(|&id| (id, context.storage(id))).collect();
     let used = plan.kernels.iter().flat_map(|kernel| kernel.reads.iter().chain([&kernel.output]));
@@ -112,7 +113,6 @@ fn assemble(
         let describe = || PlanBuffer::new(context.buffer(id), context.options);
         plan.buffers.entry(id).or_insert_with(describe);
     }
-    plan.missed = missed_fusions(&plan, misses);
     plan
 }
 
@@ -142,7 +142,7 @@ fn missed_fusions(plan: &Plan, misses: &FxHashMap<BufferId, MissReason>) -> Vec<
         let mut origins: Vec<_> = involved.flat_map(|k| k.origins.iter().copied()).collect();
         origins.sort_unstable();
         origins.dedup();
-        let passes = if is_split { 0 } else { 1 + readers.len() as u64 };
+        let passes = if is_split { 0 } else { (1 + readers.len() as u64) * writer.launches };
         counts.then(|| MissedFusion {
             origins,
             producer: writer.op,

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use smallvec::SmallVec;
+
 use super::blocks::{Block, Event, events};
 use super::conflicts::{Conflicts, greatest_first};
 use super::lifetimes::Lifetimes;
@@ -13,7 +15,7 @@ const REPAIR_ROUNDS: usize = 8;
 #[derive(Clone, Debug, Default)]
 pub struct Arena {
     pub bytes: u64,
-    /// For each block.
+    /// For each block, that of its first copy.
     pub offsets: Vec<u64>,
 }
 
@@ -21,7 +23,7 @@ impl Arena {
     /// The smallest of several placements. It is never larger than `pools`.
     pub fn new(lifetimes: &Lifetimes, conflicts: Option<&Conflicts>, pools: &Pools) -> Arena {
         let (blocks, bound) = (&lifetimes.blocks[..], lifetimes.peak_bytes());
-        let mut best = Arena::of_pools(blocks, pools);
+        let mut best = Arena::of_pools(pools);
         best.keep_smaller(Arena::as_allocated(blocks));
         let Some(conflicts) = conflicts else { return best };
         let mut order = greatest_first(blocks, |block| block.bytes);
@@ -47,27 +49,38 @@ impl Arena {
         }
     }
 
-    fn of_pools(blocks: &[Block], pools: &Pools) -> Arena {
+    /// The pools' buffers end to end.
+    fn of_pools(pools: &Pools) -> Arena {
         let mut end = 0u64;
-        let advance = |&size: &u64| {
-            let start = end;
-            end = end.saturating_add(size);
-            start
-        };
-        let starts: Vec<u64> = pools.sizes.iter().map(advance).collect();
-        Arena::with_offsets(blocks, pools.pool_of.iter().map(|&it| starts[it as usize]).collect())
+        let mut starts = Vec::with_capacity(pools.sizes.len());
+        for (size, &count) in pools.sizes.iter().zip(&pools.counts) {
+            starts.push(end);
+            end = end.saturating_add(size.saturating_mul(count));
+        }
+        Arena { bytes: end, offsets: pools.pool_of.iter().map(|&it| starts[it as usize]).collect() }
     }
 
     /// What a best-fit allocator would do as the graph runs.
     fn as_allocated(blocks: &[Block]) -> Arena {
-        let (mut heap, mut offsets) = (Heap::default(), Vec::new());
+        let mut heap = Heap::default();
+        let mut arena = Arena::default();
+        let mut taken_by: Vec<Extents> = Vec::with_capacity(blocks.len());
         for event in events(blocks) {
             match event {
-                Event::Allocate(block) => offsets.push(heap.take(blocks[block].bytes)),
-                Event::Release(block) => heap.give(offsets[block], blocks[block].bytes),
+                Event::Allocate(block) => {
+                    let extents = heap.take(&blocks[block]);
+                    arena.bytes = arena.bytes.max(heap.top);
+                    arena.offsets.push(extents[0].0);
+                    taken_by.push(extents);
+                }
+                Event::Release(block) => {
+                    for (offset, bytes) in std::mem::take(&mut taken_by[block]) {
+                        heap.give(offset, bytes);
+                    }
+                }
             }
         }
-        Arena::with_offsets(blocks, offsets)
+        arena
     }
 
     /// Each block takes the lowest gap among the blocks placed before it.
@@ -92,6 +105,9 @@ impl Arena {
     }
 }
 
+/// Offsets, each with the bytes that are taken there.
+type Extents = SmallVec<[(u64, u64); 1]>;
+
 /// The gaps below `top`, merged with their neighbours.
 #[derive(Default)]
 struct Heap {
@@ -101,15 +117,25 @@ struct Heap {
 }
 
 impl Heap {
-    fn take(&mut self, bytes: u64) -> u64 {
-        let Some(&(size, offset)) = self.by_size.range((bytes, 0)..).next() else {
-            let offset = self.top;
-            self.top = offset.saturating_add(bytes);
-            return offset;
-        };
-        self.remove(offset, size);
-        self.insert(offset.saturating_add(bytes), size - bytes);
-        offset
+    /// Puts each copy of `block` in the smallest gap that holds it, or else on top.
+    fn take(&mut self, block: &Block) -> Extents {
+        let mut extents = Extents::new();
+        let mut needed = block.copies;
+        while needed > 0 {
+            let Some(&(size, offset)) = self.by_size.range((block.bytes, 0)..).next() else {
+                let bytes = block.bytes.saturating_mul(needed);
+                extents.push((self.top, bytes));
+                self.top = self.top.saturating_add(bytes);
+                break;
+            };
+            let copies = size.checked_div(block.bytes).map_or(needed, |room| room.min(needed));
+            let bytes = block.bytes * copies;
+            self.remove(offset, size);
+            self.insert(offset.saturating_add(bytes), size - bytes);
+            extents.push((offset, bytes));
+            needed -= copies;
+        }
+        extents
     }
 
     fn give(&mut self, mut offset: u64, bytes: u64) {

@@ -17,6 +17,16 @@ pub struct Block {
     pub span: Span,
     /// The tensor that asks for it.
     pub tensor: TensorIndex,
+    /// How many like it are alive at once: more than one if each iteration that a rolled loop
+    /// leaves out keeps its own.
+    pub copies: u64,
+}
+
+impl Block {
+    /// Of all its copies.
+    pub fn total_bytes(&self) -> u64 {
+        self.bytes.saturating_mul(self.copies)
+    }
 }
 
 /// It holds a position in the list of blocks.

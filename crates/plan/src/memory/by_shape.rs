@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use tensorscope_report::{PoolingPolicy, PoolingReport, record};
 
-use super::blocks::{Block, Event, events};
+use super::blocks::{Block, Event, events, total};
 
 /// What one block asks for.
 #[derive(Clone, Copy)]
@@ -13,6 +13,8 @@ pub struct Request<'a> {
     pub shape: &'a [u64],
     /// Without padding.
     pub bytes: u64,
+    /// How many of a run's requests it stands for.
+    pub count: u64,
 }
 
 pub struct ShapePooling {
@@ -31,22 +33,24 @@ pub fn pool_by_shape(
     let mut uses: FxHashMap<&[u64], (u64, u64)> = FxHashMap::default();
     for request in requests {
         let (count, bytes) = uses.entry(request.shape).or_default();
-        (*count, *bytes) = (*count + 1, request.bytes.max(*bytes));
+        *count = count.saturating_add(request.count);
+        *bytes = request.bytes.max(*bytes);
     }
     let is_pooled = |shape: &[u64]| policy.recommends(uses[shape].1, uses[shape].0);
     let mut shapes: Vec<(&[u64], u64)> = uses.iter().map(|(&shape, it)| (shape, it.0)).collect();
     shapes.sort_unstable_by_key(|&(shape, count)| (Reverse(count), Reverse(uses[shape].1), shape));
     let recommended = || shapes.iter().filter(|(shape, _)| is_pooled(shape));
     let (hits, peak_bytes) = replay(blocks, requests, is_pooled);
-    let share = |count: u64| count as f64 / requests.len().max(1) as f64;
+    let accesses = total(requests.iter().map(|request| request.count));
+    let share = |count: u64| count as f64 / accesses.max(1) as f64;
     let report = record!(PoolingReport {
         total_shapes_accessed: shapes.len() as u64,
-        total_accesses: requests.len() as u64,
+        total_accesses: accesses,
         recommended_shapes: recommended().map(|(shape, _)| signature(shape)).collect(),
         recommended_shapes_count: recommended().count() as u64,
         top_10_shapes: shapes.iter().take(10).map(|&(shape, n)| (signature(shape), n)).collect(),
         policy,
-        potential_hit_rate: share(recommended().map(|(_, count)| count).sum()),
+        potential_hit_rate: share(total(recommended().map(|&(_, count)| count))),
         replayed_hit_rate: share(hits),
     });
     ShapePooling { report, peak_bytes }
@@ -63,16 +67,26 @@ fn replay(
     is_pooled: impl Fn(&[u64]) -> bool,
 ) -> (u64, u64) {
     let mut free: FxHashMap<(&[u64], u64), u64> = FxHashMap::default();
-    let (mut hits, mut held, mut peak) = (0, 0u128, 0);
+    let mut hits = 0u64;
+    let mut held = 0u128;
+    let mut peak = 0;
     for event in events(blocks) {
-        let (Event::Allocate(block) | Event::Release(block)) = event;
-        let (shape, bytes) = (requests[block].shape, blocks[block].bytes);
+        let (Event::Allocate(index) | Event::Release(index)) = event;
+        let Block { bytes, copies, .. } = blocks[index];
+        let Request { shape, count, .. } = requests[index];
+        let bytes_of = |buffers: u64| u128::from(bytes) * u128::from(buffers);
         let spare = is_pooled(shape).then(|| free.entry((shape, bytes)).or_default());
         match (event, spare) {
-            (Event::Allocate(_), Some(spare @ 1..)) => (*spare, hits) = (*spare - 1, hits + 1),
-            (Event::Allocate(_), _) => held += u128::from(bytes),
-            (Event::Release(_), Some(spare)) => *spare += 1,
-            (Event::Release(_), None) => held -= u128::from(bytes),
+            // Requests that are never alive together take the same buffers in turn.
+            (Event::Allocate(_), Some(spare)) => {
+                let misses = copies.saturating_sub(*spare);
+                *spare -= copies - misses;
+                hits = hits.saturating_add(count - misses);
+                held += bytes_of(misses);
+            }
+            (Event::Allocate(_), None) => held += bytes_of(copies),
+            (Event::Release(_), Some(spare)) => *spare += copies,
+            (Event::Release(_), None) => held -= bytes_of(copies),
         }
         peak = held.max(peak);
     }

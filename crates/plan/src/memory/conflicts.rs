@@ -16,6 +16,10 @@ pub struct Conflicts {
 impl Conflicts {
     /// `None` if there are too many pairs to list.
     pub fn new(blocks: &[Block]) -> Option<Conflicts> {
+        // The copies that pile up in a rolled loop are all alive together.
+        if blocks.iter().any(|block| block.copies > 1) {
+            return None;
+        }
         // Blocks are sorted by first step, so those that begin during one follow it directly.
         let pairs = || {
             blocks.iter().enumerate().flat_map(|(a, block)| {

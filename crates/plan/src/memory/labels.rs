@@ -61,11 +61,24 @@ impl Labels {
         let weights = planned.chain(unplanned.iter().map(|buffer| (buffer, None)));
         Labels {
             activations: pooled.iter().map(owned).map(label).collect(),
-            weight_bytes: total(weights.clone().map(|(buffer, _)| buffer.bytes)),
+            weight_bytes: total(weights.clone().map(|(buffer, _)| buffer.bytes))
+                .saturating_add(skipped_weight_bytes(plan)),
             weights: weights.map(label).collect(),
             partial: lowered.partial,
         }
     }
+}
+
+/// The constants that the iterations left out of rolled loops would each have made.
+fn skipped_weight_bytes(plan: &Plan) -> u64 {
+    let mut multiplicities: FxHashMap<BufferId, u64> = FxHashMap::default();
+    for &(id, times) in plan.repetitions.iter().flat_map(|repetition| &repetition.buffers) {
+        if is_weight(&plan.buffers[&id]) {
+            let multiplicity = multiplicities.entry(id).or_insert(1);
+            *multiplicity = multiplicity.saturating_mul(times);
+        }
+    }
+    total(multiplicities.iter().map(|(id, times)| plan.buffers[id].bytes.saturating_mul(times - 1)))
 }
 
 fn is_weight(buffer: &PlanBuffer) -> bool {

@@ -3,7 +3,7 @@
 use tensorscope_graph::Liveness;
 
 use super::blocks::{Block, Span};
-use super::trace::{TensorIndex, Trace};
+use super::trace::{RepeatedTensors, TensorIndex, Trace};
 
 pub struct Lifetimes {
     /// For each tensor.
@@ -44,7 +44,26 @@ impl Lifetimes {
                 }
             }
         }
+        for repeated in &trace.loops {
+            lifetimes.count_copies(repeated);
+        }
         lifetimes
+    }
+
+    /// A repeated block that lasts into its loop's last iterations is one of many that pile up,
+    /// such as the states that are stacked after a recurrence. Any other is freed in between.
+    fn count_copies(&mut self, repeated: &RepeatedTensors) {
+        let written_at = |&tensor: &TensorIndex| self.spans[tensor as usize].first;
+        let mut last_steps: Vec<u32> = repeated.last_written.iter().map(written_at).collect();
+        last_steps.sort_unstable();
+        for &(tensor, times) in &repeated.tensors {
+            let block = &mut self.blocks[self.block_of[tensor as usize] as usize];
+            let next = last_steps.partition_point(|&step| step <= block.span.first);
+            let piles_up = last_steps.get(next).is_some_and(|&step| step <= block.span.last);
+            if piles_up && block.tensor == tensor {
+                block.copies = block.copies.saturating_mul(times);
+            }
+        }
     }
 
     fn allocate(&mut self, trace: &Trace, tensor: TensorIndex, donor: Option<TensorIndex>) {
@@ -55,7 +74,7 @@ impl Lifetimes {
             self.is_overwritten[donor as usize] = true;
             block
         } else {
-            self.blocks.push(Block { bytes, span, tensor });
+            self.blocks.push(Block { bytes, span, tensor, copies: 1 });
             self.blocks.len() as u32 - 1
         };
     }
@@ -64,7 +83,7 @@ impl Lifetimes {
     pub fn live_bytes(&self) -> Vec<u64> {
         let mut liveness = Liveness::default();
         for block in &self.blocks {
-            let buffer = liveness.define(block.span.first as usize, block.bytes);
+            let buffer = liveness.define(block.span.first as usize, block.total_bytes());
             liveness.use_at(block.span.last as usize, buffer);
         }
         let mut live_bytes = liveness.live_bytes();

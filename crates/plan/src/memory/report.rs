@@ -30,9 +30,13 @@ impl MemoryPlan {
         let arena = Arena::new(&self.lifetimes, self.conflicts.as_ref(), &self.pools);
         let live_bytes = self.lifetimes.live_bytes();
         let peak = live_bytes.iter().copied().max().unwrap_or(0);
+        let multiplicities = trace.multiplicities();
+        let tensors = trace.tensors.iter().zip(&multiplicities);
         let mut memory = record!(MemoryReport {
             weight_bytes: labels.weight_bytes,
-            no_reuse_bytes: total(trace.tensors.iter().map(|tensor| tensor.bytes)),
+            no_reuse_bytes: total(
+                tensors.map(|(tensor, &times)| tensor.bytes.saturating_mul(times))
+            ),
             pooled_by_size_bytes: self.pools.bytes(),
             arena_bytes: arena.bytes,
             lower_bound_bytes: peak,
@@ -48,7 +52,8 @@ impl MemoryPlan {
         let policy = free_fraction.map_or(policy, |free| policy.adapted(free));
         let requests = self.lifetimes.blocks.iter().map(|block| {
             let label = &labels.activations[block.tensor as usize];
-            Request { shape: &label.shape, bytes: label.bytes }
+            let count = multiplicities[block.tensor as usize];
+            Request { shape: &label.shape, bytes: label.bytes, count }
         });
         let mut by_shape =
             pool_by_shape(&self.lifetimes.blocks, &requests.collect::<Vec<_>>(), policy);
@@ -65,13 +70,14 @@ impl MemoryPlan {
         labels: Vec<TensorLabel>,
         arena: &Arena,
     ) -> Vec<BufferLifetime> {
-        let Lifetimes { spans, block_of, is_overwritten, .. } = &self.lifetimes;
+        let Lifetimes { spans, block_of, is_overwritten, blocks, .. } = &self.lifetimes;
         let rows = labels.into_iter().enumerate().map(|(tensor, label)| {
             record!(BufferLifetime {
                 name: label.name,
                 nodes: label.nodes,
                 shape: label.shape,
                 bytes: trace.tensors[tensor].bytes,
+                extra_copies: blocks[block_of[tensor] as usize].copies - 1,
                 first_step: spans[tensor].first,
                 last_step: spans[tensor].last,
                 arena_offset: arena.offsets[block_of[tensor] as usize],

@@ -10,8 +10,8 @@ use super::in_place::overwritable;
 use super::labels::Labels;
 use super::planner::MemoryPlan;
 use super::report::Footprint;
-use super::trace::{Access, Allocation, TensorIndex, Trace};
-use crate::plan::{Kernel, Plan, PlanBuffer};
+use super::trace::{Access, Allocation, RepeatedTensors, TensorIndex, Trace};
+use crate::plan::{Kernel, Plan, PlanBuffer, Repetition};
 
 /// Where a plan's activations and inputs lie. The runner allocates from it and the report
 /// describes it. Weights, empty tensors and an earlier program's results are not pooled.
@@ -39,7 +39,17 @@ impl Schedule {
             writes: index(&kernel.output).into_iter().collect(),
             may_overwrite: overwritable(kernel, plan).iter().filter_map(index).collect(),
         };
-        let mut trace = Trace { tensors, steps: plan.kernels.iter().map(access).collect() };
+        let in_trace = |repetition: &Repetition| RepeatedTensors {
+            tensors: (repetition.buffers.iter())
+                .filter_map(|(id, times)| Some((index(id)?, *times)))
+                .collect(),
+            last_written: repetition.last_written.iter().filter_map(index).collect(),
+        };
+        let mut trace = Trace {
+            tensors,
+            steps: plan.kernels.iter().map(access).collect(),
+            loops: plan.repetitions.iter().map(in_trace).collect(),
+        };
         for result in plan.results.values().filter_map(index) {
             trace.tensors[result as usize].held = true;
         }

@@ -11,6 +11,26 @@ pub struct Trace {
     pub tensors: Vec<Allocation>,
     /// In an order that can run.
     pub steps: Vec<Access>,
+    pub loops: Vec<RepeatedTensors>,
+}
+
+impl Trace {
+    /// For each tensor, how many of a run's tensors it stands for.
+    pub fn multiplicities(&self) -> Vec<u64> {
+        let mut multiplicities = vec![1u64; self.tensors.len()];
+        for &(tensor, times) in self.loops.iter().flat_map(|repeated| &repeated.tensors) {
+            let multiplicity = &mut multiplicities[tensor as usize];
+            *multiplicity = multiplicity.saturating_mul(times);
+        }
+        multiplicities
+    }
+}
+
+/// A [`crate::plan::Repetition`], in the trace's terms.
+#[derive(Clone, Debug)]
+pub struct RepeatedTensors {
+    pub tensors: Vec<(TensorIndex, u64)>,
+    pub last_written: Vec<TensorIndex>,
 }
 
 /// A tensor that no step writes is there from the start.

@@ -65,13 +65,16 @@ pub fn lifetimes(report: &Report, width: f64) -> Chart {
     let mut plot = over_steps(chart.legend(&legend), report, y);
     let steps = |first: u32, last: u32| u64::from(last.saturating_sub(first)) + 1;
     let shown = largest(&memory.buffers, MAX_MARKS, |buffer| {
-        buffer.bytes.saturating_mul(steps(buffer.first_step, buffer.last_step))
+        buffer.total_bytes().saturating_mul(steps(buffer.first_step, buffer.last_step))
     });
     for buffer in shown {
         let (offset, last) = (buffer.arena_offset as f64, buffer.last_step);
         let area = plot.rect(
             (buffer.first_step.into(), offset),
-            (f64::from(last) + 1.0, offset + buffer.bytes as f64),
+            (
+                f64::from(last) + 1.0,
+                (offset + buffer.total_bytes() as f64).min(memory.arena_bytes as f64),
+            ),
         );
         let (ink, opacity) = match (buffer.first_step..=last).contains(&memory.peak_step) {
             true => (Ink::Orange, 1.0),
@@ -81,8 +84,11 @@ pub fn lifetimes(report: &Report, width: f64) -> Chart {
         if area.width.min(area.height) > 3.0 {
             shape = shape.stroke(Ink::Surface, 0.75);
         }
-        let size =
+        let mut size =
             format!("{}, {}", tables::buffer_shape(buffer), units::bytes(buffer.bytes as f64));
+        if buffer.extra_copies > 0 {
+            size += &format!(", {} copies", buffer.copies());
+        }
         let tip = vec![buffer.name.clone(), size, format!("Steps {} to {last}", buffer.first_step)];
         plot.chart.marks.push(Mark { area, shapes: vec![shape], tip, nodes: buffer.nodes.clone() });
     }

@@ -10,6 +10,8 @@ pub fn planned_kernels(report: &Report) -> Table<'_> {
         .column("Step", Count, |(step, _)| step)
         .column("Kernel", Name, |(_, kernel)| &kernel.name)
         .column("Nodes", Name, move |(_, kernel)| graph.names(&kernel.nodes))
+        .column("Launches", Count, |(_, kernel)| kernel.launches())
+        .when(kernels.iter().any(|kernel| kernel.extra_launches > 0))
         .column("FLOPs", Flops, |(_, kernel)| kernel.flops)
         .column("Traffic", Bytes, |(_, kernel)| kernel.bytes)
         .with_nodes(|(_, kernel)| kernel.nodes.clone())

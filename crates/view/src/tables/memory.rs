@@ -22,12 +22,14 @@ pub(crate) fn buffer_shape(buffer: &BufferLifetime) -> String {
     units::shape(Some(&buffer.shape.iter().copied().map(Extent::Fixed).collect::<Vec<_>>()))
 }
 
-fn lifetimes<'a>(table: Builder<'a, &'a BufferLifetime>) -> Table<'a> {
+fn lifetimes<'a>(report: &Report, table: Builder<'a, &'a BufferLifetime>) -> Table<'a> {
     table
         .column("Tensor", Name, |buffer| &buffer.name)
         .column("Shape", Label, buffer_shape)
         .column("Size", Bytes, |buffer| buffer.bytes)
         .ranked()
+        .column("Copies", Count, |buffer| buffer.copies())
+        .when(report.memory.buffers.iter().any(|buffer| buffer.extra_copies > 0))
         .column("First step", Count, |buffer| buffer.first_step)
         .column("Last step", Count, |buffer| buffer.last_step)
         .column("Arena offset", Bytes, |buffer| buffer.arena_offset)
@@ -35,12 +37,12 @@ fn lifetimes<'a>(table: Builder<'a, &'a BufferLifetime>) -> Table<'a> {
 }
 
 pub fn buffers(report: &Report) -> Table<'_> {
-    lifetimes(Builder::over("Lifetimes", &report.memory.buffers))
+    lifetimes(report, Builder::over("Lifetimes", &report.memory.buffers))
 }
 
 pub fn alive_at_peak(report: &Report) -> Table<'_> {
     let memory = &report.memory;
-    lifetimes(Builder::collect("Alive at the peak", memory.alive_at(memory.peak_step)))
+    lifetimes(report, Builder::collect("Alive at the peak", memory.alive_at(memory.peak_step)))
 }
 
 pub(crate) fn signature_name(signature: &str) -> String {
@@ -87,5 +89,7 @@ pub fn largest_dimensions(report: &Report) -> Table<'_> {
         .column("Dimension", Label, |largest| &largest.name)
         .column("Largest", Count, |largest| largest.value.map_or("none".into(), Cell::from))
         .column("Limited by", Prose, |largest| &largest.limited_by)
+        .column("Basis", Label, |largest| if largest.confirmed { "planned" } else { "estimated" })
+        .when(report.memory.fit.budget_bytes.is_some())
         .finish()
 }

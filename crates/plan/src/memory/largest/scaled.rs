@@ -137,10 +137,11 @@ impl<'a> CalibratedPlan<'a> {
             let mut overwritten_block_in_pool: FxHashMap<u32, usize> = FxHashMap::default();
             for (tensor, buffer) in (0..).zip(&self.memory.buffers) {
                 let span = Span { first: buffer.first_step, last: buffer.last_step };
+                let copies = buffer.copies();
                 let block = overwritten_block_in_pool.remove(&buffer.pool).unwrap_or(blocks.len());
                 match blocks.get_mut(block) {
                     Some(block) => block.span.last = block.span.last.max(span.last),
-                    None => blocks.push(Block { bytes: buffer.bytes, span, tensor }),
+                    None => blocks.push(Block { bytes: buffer.bytes, span, tensor, copies }),
                 }
                 if buffer.overwritten_in_place {
                     overwritten_block_in_pool.insert(buffer.pool, block);
@@ -177,9 +178,10 @@ impl ScaledPlan<'_> {
         let bytes_of = self.sizes_at(value);
         let pooled = match pooling {
             Pooling::AsPlanned => {
-                let varying =
-                    self.varying_pools.iter().filter_map(|pool| pool.iter().map(&bytes_of).max());
-                total(varying.chain(self.fixed.iter().map(|buffer| buffer.planned.bytes)))
+                let room =
+                    |buffer: &Buffer| bytes_of(buffer).saturating_mul(buffer.planned.copies());
+                let varying = self.varying_pools.iter().filter_map(|it| it.iter().map(room).max());
+                total(varying.chain(self.fixed.iter().map(|buffer| buffer.planned.total_bytes())))
             }
             Pooling::Redone => {
                 let allocations = self.plan.allocations();

@@ -19,7 +19,7 @@ fn trace_of(input_bytes: u64, steps: &[(&[u32], u64)]) -> Trace {
         writes: [output].into_iter().collect(),
         ..Access::default()
     };
-    Trace { tensors, steps: (1..).zip(steps).map(access).collect() }
+    Trace { tensors, steps: (1..).zip(steps).map(access).collect(), loops: Vec::new() }
 }
 
 fn footprint_within(trace: &Trace, reorder: bool, capacity: Capacity) -> Footprint {
@@ -45,7 +45,7 @@ fn random_trace(random: &mut fastrand::Rng, steps: usize, reach: u32) -> Trace {
         held: random.u32(..reach + 20) == 0,
     };
     let tensors = (0..random.usize(1..4)).map(|_| tensor(random)).collect();
-    let mut trace = Trace { tensors, steps: Vec::new() };
+    let mut trace = Trace { tensors, ..Trace::default() };
     for _ in 0..steps {
         let count = trace.tensors.len() as u32;
         let mut access = Access::default();
