@@ -94,6 +94,10 @@ impl Tape {
         Dim::symbol(kind, &format!("?{}", self.fresh_symbols))
     }
 
+    pub fn fresh_symbol_count(&self) -> u32 {
+        self.fresh_symbols
+    }
+
     pub fn add(&mut self, dtype: DType, shape: Arc<[Dim]>, source: Source) -> Val {
         let val = Val { id: self.next_buffer(), dtype, shape };
         self.slots.push(Slot {

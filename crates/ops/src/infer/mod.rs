@@ -2,6 +2,7 @@
 
 mod control;
 mod cost;
+mod repeats;
 mod rewritten;
 mod trips;
 
@@ -18,6 +19,7 @@ use crate::known::Known;
 use crate::scope::Scope;
 use crate::tape::Tape;
 use crate::val::Operand;
+use repeats::Repeats;
 
 pub struct Inference {
     pub typing: Typing,
@@ -39,6 +41,7 @@ pub struct Typing {
     symbols: Vec<InputSymbol>,
     loop_depth: usize,
     counting_fuel: usize,
+    repeats: Repeats,
 }
 
 impl Typing {
@@ -55,6 +58,7 @@ impl Typing {
             symbols,
             loop_depth: 0,
             counting_fuel: trips::COUNTING_FUEL,
+            repeats: Repeats::default(),
         })
     }
 
@@ -128,7 +132,7 @@ impl Typing {
             Op::If => self.infer_if(graph, node, rows)?,
             Op::Loop | Op::Scan => self.infer_loop(graph, node, rows)?,
             Op::Call => self.infer_call(graph, node)?,
-            _ => self.scope.lower(graph, node).map(|()| NodeCost::of_lowered(&self.scope, node)),
+            _ => self.repeats.infer(&mut self.scope, graph, node),
         };
         rows[own] = match outcome {
             Ok(cost) => cost,
