@@ -50,6 +50,7 @@ impl Dim {
         Dim::from_atom(Atom::Symbol(Symbol { kind, name: name.into() }))
     }
 
+    #[inline]
     fn checked(value: Option<i64>) -> Dim {
         value.map_or(Dim::INVALID, Dim::from)
     }
@@ -121,6 +122,7 @@ impl Dim {
         })
     }
 
+    #[inline]
     fn plus(&self, other: &Dim) -> Dim {
         match (&self.0, &other.0) {
             (Repr::Fixed(left), Repr::Fixed(right)) => Dim::checked(left.checked_add(*right)),
@@ -137,11 +139,15 @@ impl Dim {
         }
     }
 
+    #[inline]
     fn times(&self, other: &Dim) -> Dim {
         match (&self.0, &other.0) {
             (Repr::Fixed(left), Repr::Fixed(right)) => Dim::checked(left.checked_mul(*right)),
             (Repr::Fixed(1), _) => other.clone(),
             (_, Repr::Fixed(1)) => self.clone(),
+            (Repr::Poly(poly), Repr::Fixed(factor)) | (Repr::Fixed(factor), Repr::Poly(poly)) => {
+                poly::scale(poly, *factor).unwrap_or(Dim::INVALID)
+            }
             _ => poly::multiply(self, other).unwrap_or(Dim::INVALID),
         }
     }

@@ -1,5 +1,6 @@
 //! The canonical form of a symbolic size: a sorted sum of products of atoms.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
@@ -81,25 +82,34 @@ impl Dim {
 
     /// `None` if invalid.
     pub(super) fn terms(&self) -> Option<Vec<Monomial>> {
-        match &self.0 {
-            Repr::Fixed(0) => Some(Vec::new()),
-            Repr::Fixed(factor) => Some(vec![Monomial { atoms: SmallVec::new(), factor: *factor }]),
-            Repr::Poly(poly) => Some(poly.terms.clone()),
-            Repr::Invalid => None,
-        }
+        self.borrowed_terms().map(Cow::into_owned)
+    }
+
+    fn borrowed_terms(&self) -> Option<Cow<'_, [Monomial]>> {
+        Some(match &self.0 {
+            Repr::Fixed(0) => Cow::Borrowed(&[]),
+            Repr::Fixed(factor) => {
+                vec![Monomial { atoms: SmallVec::new(), factor: *factor }].into()
+            }
+            Repr::Poly(poly) => Cow::Borrowed(&poly.terms),
+            Repr::Invalid => return None,
+        })
     }
 }
 
-pub(super) fn from_terms(mut unsorted: Vec<Monomial>) -> Option<Dim> {
-    unsorted.sort_by(Monomial::order);
-    let mut terms: Vec<Monomial> = Vec::with_capacity(unsorted.len());
-    for term in unsorted {
-        match terms.last_mut() {
-            Some(last) if last.atoms == term.atoms => {
-                last.factor = last.factor.checked_add(term.factor)?;
-            }
-            _ => terms.push(term),
+pub(super) fn from_terms(mut terms: Vec<Monomial>) -> Option<Dim> {
+    terms.sort_by(Monomial::order);
+    let mut overflows = false;
+    terms.dedup_by(|term, kept| {
+        let is_like = term.atoms == kept.atoms;
+        if is_like {
+            overflows |= kept.factor.checked_add(term.factor).is_none();
+            kept.factor = kept.factor.wrapping_add(term.factor);
         }
+        is_like
+    });
+    if overflows {
+        return None;
     }
     terms.retain(|term| term.factor != 0);
     if terms.iter().all(|term| term.atoms.is_empty()) {
@@ -114,19 +124,30 @@ pub(super) fn from_terms(mut unsorted: Vec<Monomial>) -> Option<Dim> {
 }
 
 pub(super) fn add(left: &Dim, right: &Dim) -> Option<Dim> {
-    let mut terms = left.terms()?;
-    terms.append(&mut right.terms()?);
-    from_terms(terms)
+    from_terms([left.borrowed_terms()?, right.borrowed_terms()?].concat())
+}
+
+/// A factor other than 0 changes neither the order of the terms nor their number.
+pub(super) fn scale(poly: &Poly, factor: i64) -> Option<Dim> {
+    if factor == 0 {
+        return Some(Dim::ZERO);
+    }
+    let mut terms = poly.terms.clone();
+    for term in &mut terms {
+        term.factor = term.factor.checked_mul(factor)?;
+    }
+    Some(Dim(Repr::Poly(Arc::new(Poly { terms, complexity: poly.complexity }))))
 }
 
 pub(super) fn multiply(left: &Dim, right: &Dim) -> Option<Dim> {
-    let (left, right) = (left.terms()?, right.terms()?);
+    let left = left.borrowed_terms()?;
+    let right = right.borrowed_terms()?;
     if left.len() * right.len() > MAX_COMPLEXITY {
         return None;
     }
     let mut terms = Vec::with_capacity(left.len() * right.len());
-    for a in &left {
-        for b in &right {
+    for a in left.iter() {
+        for b in right.iter() {
             let mut atoms: SmallVec<[Atom; 2]> = a.atoms.iter().chain(&b.atoms).cloned().collect();
             atoms.sort();
             terms.push(Monomial { atoms, factor: a.factor.checked_mul(b.factor)? });
