@@ -1,4 +1,4 @@
-//! The optimized model that the user takes away: making it, checking it and writing it.
+//! The optimized model that the user takes away: making it and writing it.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -6,17 +6,14 @@ use std::sync::Arc;
 use tensorscope_backends::upgrade_losses;
 use tensorscope_formats::onnx::{self, MAX_MODEL_BYTES};
 use tensorscope_graph::Graph;
-use tensorscope_ops::{Bindings, Inference, Weights, infer};
-use tensorscope_optimize::{Optimized, Target, optimize};
-use tensorscope_report::{CompilationStats, Diagnostic, OptimizationConfig, Verification};
+use tensorscope_ops::{Inference, Weights};
+use tensorscope_optimize::{Optimized, Target, optimize_inferred};
+use tensorscope_report::{CompilationStats, Diagnostic, OptimizationConfig};
 
 use crate::Error;
-use crate::sizes::SizedGraph;
 
 pub struct Export {
     optimized: Optimized,
-    inference: Inference,
-    bindings: Bindings,
     warnings: Vec<Diagnostic>,
 }
 
@@ -27,19 +24,18 @@ pub struct WrittenFile<W> {
 }
 
 impl Export {
-    /// `bindings` become fixed in it, and the other dimensions stay symbolic.
+    /// The sizes that `inference` has bound become fixed in it, and the others stay symbolic.
     pub(crate) fn new(
         given: &Graph,
-        bindings: &Bindings,
+        inference: &Inference,
         config: &OptimizationConfig,
     ) -> Result<Export, Error> {
-        let optimized = optimize(given, bindings, config, Target::Export)?;
-        let inference = infer(&optimized.graph, bindings)?;
+        let optimized = optimize_inferred(given, inference, config, Target::Export)?;
         let warnings = match given.opset() {
-            Some(before) => upgrade_losses(&optimized.graph, &inference, before),
+            Some(before) => upgrade_losses(&optimized.graph, &optimized.inference, before),
             None => Vec::new(),
         };
-        Ok(Export { optimized, inference, bindings: bindings.clone(), warnings })
+        Ok(Export { optimized, warnings })
     }
 
     pub fn graph(&self) -> &Graph {
@@ -55,13 +51,8 @@ impl Export {
         &self.warnings
     }
 
-    pub(crate) fn bindings(&self) -> &Bindings {
-        &self.bindings
-    }
-
-    /// Under [`Export::bindings`].
-    pub(crate) fn inference(&self) -> &Inference {
-        &self.inference
+    pub(crate) fn optimized(&self) -> &Optimized {
+        &self.optimized
     }
 
     /// Copies the stats only if someone else holds the export.
@@ -119,14 +110,4 @@ impl Export {
         }
         Ok(paths)
     }
-}
-
-pub(crate) fn verify(
-    given: &Graph,
-    export: &Export,
-    sized: &SizedGraph,
-    config: &OptimizationConfig,
-) -> Result<Verification, Error> {
-    let optimized = &export.optimized;
-    Ok(tensorscope_optimize::verify(given, optimized, config, Target::Export, &sized.bindings)?)
 }

@@ -1,7 +1,7 @@
 //! The memory of the plan, and how far each dimension can grow.
 
 use tensorscope_graph::Graph;
-use tensorscope_ops::{Bindings, Typing};
+use tensorscope_ops::{Bindings, Typing, infer};
 use tensorscope_plan::{Capacity, Footprint, SizeSolver};
 use tensorscope_report::{OptimizationConfig, PoolingPolicy};
 
@@ -34,7 +34,8 @@ pub(crate) fn footprint(
     for proposal in solver.propose(&footprint.memory) {
         let answer = match solver.bindings_to_check(&proposal) {
             Some(sizes) => {
-                let replanned = Planned::new(graph, &sizes, config).ok();
+                let replanned =
+                    infer(graph, &sizes).ok().and_then(|it| Planned::new(graph, &it, config).ok());
                 let check = replanned.map(|it| it.footprint(pooling, capacity).memory);
                 solver.conclude(proposal, check.as_ref())
             }

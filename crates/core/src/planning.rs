@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tensorscope_backends::Compiled;
 use tensorscope_graph::{Graph, NodeId};
-use tensorscope_ops::{Bindings, Inference, StaticProgram, Typing, infer, lower_static};
-use tensorscope_optimize::{Pass, Target, optimize};
+use tensorscope_ops::{Inference, StaticProgram, Typing, lower_static};
+use tensorscope_optimize::{Optimized, Pass, Target, optimize_inferred};
 use tensorscope_plan::{Capacity, Footprint, FuseOptions, MissReason, Plan, Schedule, fuse};
 use tensorscope_report::{
     FusionCount, MissedFusion, OptimizationConfig, PlannedKernel, PoolingPolicy, record,
@@ -42,13 +42,14 @@ pub(crate) fn launches_as_given(
 }
 
 impl Planned {
+    /// `inference` is of `graph`, at the sizes to plan for.
     pub fn new(
         graph: &Graph,
-        bindings: &Bindings,
+        inference: &Inference,
         config: &OptimizationConfig,
     ) -> Result<Planned, Error> {
-        let graph = optimize(graph, bindings, config, Target::Kernels)?.graph;
-        let inference = infer(&graph, bindings)?;
+        let Optimized { graph, inference, .. } =
+            optimize_inferred(graph, inference, config, Target::Kernels)?;
         let lowered = lower_static(&graph, &inference.typing)?;
         let mut plan = fuse(&lowered.program, &fuse_options(Pass::Fusion.is_enabled(config)));
         Ok(Planned {

@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 use tensorscope_graph::{Graph, Tensor};
 use tensorscope_ops::{Bindings, Inference};
+use tensorscope_optimize::{Target, verify};
 use tensorscope_plan::Footprint;
 use tensorscope_report::{GraphCostSummary, Settings, SweepPoint, Verification};
 
@@ -32,7 +33,7 @@ use crate::description::Description;
 use crate::planning::Planned;
 use crate::run::{self, Runnable};
 use crate::sizes::{self, SizedGraph};
-use crate::{Error, Export, Measured, Model, cost, export, outline, sweep};
+use crate::{Error, Export, Measured, Model, cost, outline, sweep};
 use cache::Cache;
 pub use cache::Retention;
 use inputs::{LaunchInputs, LoadInputs, MemoryInputs, OwnInputs, RewriteInputs, TableInputs};
@@ -143,7 +144,9 @@ impl Pipeline {
     pub fn verify(&self, settings: &Settings) -> Result<Verification, Error> {
         let sized = self.sized(&sizes::requested(settings))?;
         sized.require_definite()?;
-        export::verify(self.graph(), &*self.export(settings)?, &sized, &settings.optimization)
+        let export = self.export(settings)?;
+        let config = &settings.optimization;
+        Ok(verify(self.graph(), export.optimized(), config, Target::Export, &sized.bindings)?)
     }
 
     /// What profiling takes. `given` holds the user's own inputs, and the others are seeded.

@@ -37,8 +37,9 @@ impl Pipeline {
 
         progress("Inferring shapes", 0.0);
         let sized = self.sized(&sizes)?;
-        // Held to the end, because several stages read it.
+        // Held to the end, because several stages read them.
         let _symbolic = self.symbolic(&sized);
+        let _bound = self.bound_inference(&sizes);
         let max_elements = settings.optimization.max_intermediate_elements;
         report.dimensions.clone_from(&sized.dimensions);
         report.contractions = contractions(self.graph(), &sized.inference.typing, max_elements);

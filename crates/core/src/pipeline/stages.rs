@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tensorscope_backends::{Loaded, Selection};
 use tensorscope_graph::Graph;
-use tensorscope_ops::{Bindings, Inference, infer};
-use tensorscope_optimize::{Target, optimize};
+use tensorscope_ops::{Bindings, Inference, infer, input_symbols};
+use tensorscope_optimize::{Optimized, Target, optimize_inferred};
 use tensorscope_plan::{Capacity, Footprint};
 use tensorscope_report::{
     BackendSummary, CompilationStats, Diagnostic, OptimizationConfig, PlannedKernel,
@@ -57,17 +57,24 @@ impl Pipeline {
         self.sizes.get(sizes, || sizes::resolve(self.graph(), sizes))
     }
 
-    /// The graph under `bindings`, which may leave dimensions open.
-    fn inferred(&self, sized: &SizedGraph, bindings: &Bindings) -> Result<Arc<Inference>, Error> {
-        if *bindings == sized.bindings {
-            return Ok(sized.inference.clone());
-        }
+    /// The graph under `bindings`, which leave some dimension open.
+    fn open_inference(&self, bindings: &Bindings) -> Result<Arc<Inference>, Error> {
         self.open_inference.get(bindings, || Ok(infer(self.graph(), bindings)?))
+    }
+
+    /// The graph as a runtime or an export has it: with no size but the user's.
+    pub(super) fn bound_inference(&self, sizes: &Bindings) -> Result<Arc<Inference>, Error> {
+        let bound = sizes::bound(self.graph(), sizes)?;
+        let symbols = input_symbols(self.graph());
+        if symbols.iter().all(|symbol| bound.dims.contains_key(&symbol.name)) {
+            return Ok(self.sized(sizes)?.inference.clone());
+        }
+        self.open_inference(&bound)
     }
 
     /// The graph with only its switches set; `None` if it has no sizes to leave open, or needs them.
     pub(super) fn symbolic(&self, sized: &SizedGraph) -> Option<Arc<Inference>> {
-        self.inferred(sized, &sized.switches_only()?).ok()
+        self.open_inference(&sized.switches_only()?).ok()
     }
 
     pub(super) fn described(&self, sizes: &Bindings) -> Result<Arc<Description>, Error> {
@@ -92,7 +99,7 @@ impl Pipeline {
     pub(super) fn planned(&self, inputs: &RewriteInputs) -> Result<Arc<Planned>, Error> {
         self.plan.get(inputs, || {
             let sized = self.sized(&inputs.sizes)?;
-            Planned::new(self.graph(), &sized.bindings, &inputs.config)
+            Planned::new(self.graph(), &sized.inference, &inputs.config)
         })
     }
 
@@ -133,20 +140,25 @@ impl Pipeline {
     fn loaded(&self, inputs: &LoadInputs) -> Result<Arc<LoadedGraph>, Error> {
         self.load.get(inputs, || {
             let sized = self.sized(&inputs.sizes)?;
-            let load = |bound: &Bindings| -> Result<LoadedGraph, Error> {
+            let load = |inference: &Inference| -> Result<LoadedGraph, Error> {
                 let target = Target::Load(inputs.rewrites.clone());
                 let config = OptimizationConfig::default();
-                let graph = optimize(self.graph(), bound, &config, target)?.graph;
-                let is_open = *bound != sized.bindings;
-                let at_sizes = is_open.then(|| infer(&graph, &sized.bindings)).transpose()?;
-                let bound = infer(&graph, bound)?;
-                Ok(LoadedGraph { graph, bound, sized: at_sizes, unbound_failure: None })
+                let optimized = optimize_inferred(self.graph(), inference, &config, target)?;
+                Ok(LoadedGraph {
+                    sized: at_assumed_sizes(&optimized, &sized)?,
+                    graph: optimized.graph,
+                    bound: optimized.inference,
+                    unbound_failure: None,
+                })
             };
             // A branch that the assumed sizes never take need not have valid shapes.
-            load(&sized.bound).or_else(|cause| {
-                let unbound_failure = Some(cause.to_string());
-                Ok(LoadedGraph { unbound_failure, ..load(&sized.bindings)? })
-            })
+            match self.bound_inference(&inputs.sizes).and_then(|inference| load(&inference)) {
+                Ok(loaded) => Ok(loaded),
+                Err(cause) => {
+                    let unbound_failure = Some(cause.to_string());
+                    Ok(LoadedGraph { unbound_failure, ..load(&sized.inference)? })
+                }
+            }
         })
     }
 
@@ -176,8 +188,8 @@ impl Pipeline {
 
     pub(super) fn exported(&self, inputs: &RewriteInputs) -> Result<Arc<Export>, Error> {
         self.export.get(inputs, || {
-            let bound = sizes::bound(self.graph(), &inputs.sizes)?;
-            Export::new(self.graph(), &bound, &inputs.config)
+            let inference = self.bound_inference(&inputs.sizes)?;
+            Export::new(self.graph(), &inference, &inputs.config)
         })
     }
 
@@ -196,7 +208,7 @@ impl Pipeline {
                 Err(cause) => cause,
             };
             // The rest of the report is still worth having, so it shows what binding would give.
-            let export = Export::new(self.graph(), &sized.bindings, &inputs.config)?;
+            let export = Export::new(self.graph(), &sized.inference, &inputs.config)?;
             let mut described = describe(Arc::new(export))?;
             described.warnings.push(diagnostics::export_needs_sizes(&cause));
             Ok(described)
@@ -204,16 +216,22 @@ impl Pipeline {
     }
 }
 
+/// `None` if it was optimized at those sizes, and so has that inference already.
+fn at_assumed_sizes(optimized: &Optimized, sized: &SizedGraph) -> Result<Option<Inference>, Error> {
+    if *optimized.inference.typing.bindings() == sized.bindings {
+        return Ok(None);
+    }
+    Ok(Some(infer(&optimized.graph, &sized.bindings)?))
+}
+
 fn describe_export(
     export: Arc<Export>,
     sized: &SizedGraph,
     given: &Description,
 ) -> Result<ExportDescription, Error> {
-    let graph = export.graph();
-    let is_open = *export.bindings() != sized.bindings;
-    let at_sizes = is_open.then(|| infer(graph, &sized.bindings)).transpose()?;
-    let inference = at_sizes.as_ref().unwrap_or(export.inference());
-    let description = Description::new(graph, inference, Some(given));
+    let at_sizes = at_assumed_sizes(export.optimized(), sized)?;
+    let inference = at_sizes.as_ref().unwrap_or(&export.optimized().inference);
+    let description = Description::new(export.graph(), inference, Some(given));
     let warnings = export.warnings().to_vec();
     Ok(ExportDescription { description, warnings, stats: Export::into_stats(export) })
 }
