@@ -6,6 +6,7 @@ A model whose weights file is missing is copied beside a seeded one.
 
 import json
 import math
+import os
 import shutil
 import subprocess
 import sys
@@ -166,6 +167,15 @@ def listed() -> list[Model]:
     if not models:
         sys.exit("no models: pass --models FOLDER, or set TENSORSCOPE_CORPUS")
     return models
+
+
+def in_corpus(name: str) -> Path:
+    """A model that a benchmark asks for by name, from anywhere under `TENSORSCOPE_CORPUS`."""
+    corpus = os.environ.get("TENSORSCOPE_CORPUS")
+    found = sorted(Path(corpus).rglob(f"{name}.onnx")) if corpus else []
+    if not found:
+        sys.exit(f"no {name}.onnx: set TENSORSCOPE_CORPUS to a folder that holds it")
+    return found[0]
 
 
 if __name__ == "__main__":

@@ -14,16 +14,26 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import onnxruntime
-from models import TENSORSCOPE, WORK, Model, dim_flags, listed
+from models import TENSORSCOPE, WORK, Model, dim_flags, in_corpus, listed
 
 COST_EXAMPLE = "target/release/examples/cost"
 OUTPUT = WORK / "optimized.onnx"
+RELEASE = "73adabb"
 Timer = Callable[[], float]
 
 
 class Usage(NamedTuple):
     seconds: float
     peak_bytes: float
+
+
+class Limited(NamedTuple):
+    """An analysis that must finish within these limits."""
+
+    model: str
+    flags: list[str]
+    seconds: int
+    megabytes: int
 
 
 def run(*command: object) -> Usage:
@@ -181,7 +191,54 @@ def growth() -> None:
             ]
             print(f"{command + ', ' + shape:18}", *cells, *(f"{ratio:7.1f}" for ratio in ratios))
             worst = max(worst, *ratios)
-        verdict(f"at most {worst:.1f} times the time or memory", "13 times", worst <= 13)
+        verdict(f"at most {worst:.1f} times the time or memory", "12 times", worst <= 12)
+
+
+def limits() -> None:
+    budget = ["--max-memory=8GiB"]
+    steps = ["--dim=sequence_length=100000"]
+    cases = [
+        Limited("lstm_ts", steps, seconds=2, megabytes=500),
+        Limited("lstm_ts", budget, seconds=2, megabytes=500),
+        Limited("lstm_ts", steps + budget, seconds=2, megabytes=500),
+        Limited("fn6_10", [], seconds=120, megabytes=3500),
+        Limited("dims500", budget, seconds=10, megabytes=1000),
+    ]
+    for case in cases:
+        script = f'ulimit -t {case.seconds}; ulimit -v {case.megabytes * 10**6 // 1024}; exec "$@"'
+        command = [TENSORSCOPE, "analyze", in_corpus(case.model), "--json", *case.flags]
+        name = " ".join([case.model, *case.flags])
+        target = f"{case.seconds} s of CPU and {case.megabytes} MB of address space"
+        try:
+            usage = run("/bin/sh", "-c", script, "sh", *command)
+        except subprocess.CalledProcessError as error:
+            verdict(f"{name}: exit status {error.returncode}", target, False)
+        else:
+            verdict(f"{name}: {usage.seconds:.2f} s, {usage.peak_bytes / 1e6:.0f} MB", target, True)
+
+
+def released_binary() -> Path:
+    """The command as it was at `RELEASE`, built once from this repository's history."""
+    folder = WORK / f"release-{RELEASE}"
+    if not (folder / TENSORSCOPE).exists():
+        folder.mkdir(exist_ok=True)
+        archive = subprocess.run(["git", "archive", RELEASE], check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+        build = ["cargo", "build", "--release", "--locked", "-p", "tensorscope"]
+        subprocess.run([*build, "--target-dir", "target"], cwd=folder, check=True)
+    return folder / TENSORSCOPE
+
+
+def release() -> None:
+    path = in_corpus("smollm2_optimum")
+
+    def timer(binary: object) -> Timer:
+        return lambda: run(binary, "analyze", path, "--json").seconds
+
+    pairs = interleave(timer(TENSORSCOPE), timer(released_binary()), range(15, 16), 0)
+    print(f"{'':30} {'now':>13} {RELEASE:>13} {'ratio':>8}")
+    now, then = row(path.stem, pairs, f"{len(pairs)} rounds")
+    verdict(f"{now / then:.2f} of the time", "0.5", now <= then / 2)
 
 
 def weights() -> None:
@@ -195,4 +252,5 @@ def weights() -> None:
 
 
 if __name__ == "__main__":
-    {b.__name__: b for b in (cost, optimize, exported, growth, weights)}[sys.argv[1]]()
+    benchmarks = (cost, optimize, exported, growth, limits, release, weights)
+    {benchmark.__name__: benchmark for benchmark in benchmarks}[sys.argv[1]]()

@@ -12,7 +12,8 @@ const PYTHON: &str = "target/bench/python/bin/python";
 const WEB_PEER: &str = "onnxruntime-web@1.31.1";
 const WEBGPU_PROVIDER: &str = "onnxruntime-ep-webgpu==0.4.0";
 
-const NATIVE: [&str; 5] = ["cost", "optimize", "exported", "growth", "weights"];
+const NATIVE: [&str; 7] =
+    ["cost", "optimize", "exported", "growth", "limits", "release", "weights"];
 const BROWSER: [&str; 5] = ["size", "browser-weights", "navigate", "draw", "kernels"];
 /// Runs only by name: it needs a newer Vulkan driver than the rest.
 const PLACEMENT: &str = "placement";
