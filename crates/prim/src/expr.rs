@@ -86,6 +86,16 @@ impl Expr {
         self.0.loads
     }
 
+    /// Whether it has no operands.
+    pub fn is_leaf(&self) -> bool {
+        self.kind().operands().next().is_none()
+    }
+
+    /// Whether it has clones. If not, a walk can reach it by one path only, and need not note it.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// A key shared by clones, for visiting a shared subexpression once.
     pub fn identity(&self) -> usize {
         Arc::as_ptr(&self.0) as usize
@@ -184,18 +194,32 @@ impl Expr {
 
     /// Calls `visit` once for each distinct subexpression, operands first.
     pub fn visit(&self, visit: &mut impl FnMut(&Expr)) {
-        fn walk(expr: &Expr, seen: &mut FxHashSet<usize>, visit: &mut impl FnMut(&Expr)) {
-            if Arc::strong_count(&expr.0) == 1 || seen.insert(expr.identity()) {
-                expr.kind().operands().for_each(|operand| walk(operand, seen, visit));
-                visit(expr);
-            }
+        self.visit_where(&|_| true, visit);
+    }
+
+    /// The same, without the subexpressions that `enter` refuses and what only they lead to.
+    pub fn visit_where(&self, enter: &impl Fn(&Expr) -> bool, visit: &mut impl FnMut(&Expr)) {
+        fn walk(
+            expr: &Expr,
+            seen: &mut FxHashSet<usize>,
+            enter: &impl Fn(&Expr) -> bool,
+            visit: &mut impl FnMut(&Expr),
+        ) {
+            expr.kind().operands().for_each(|operand| {
+                if enter(operand) && (!operand.is_shared() || seen.insert(operand.identity())) {
+                    walk(operand, seen, enter, visit);
+                }
+            });
+            visit(expr);
         }
-        walk(self, &mut FxHashSet::default(), visit);
+        if enter(self) {
+            walk(self, &mut FxHashSet::default(), enter, visit);
+        }
     }
 
     /// Calls `visit` for every load, with its buffer and indices.
     pub fn visit_loads(&self, visit: &mut impl FnMut(BufferId, &[Expr])) {
-        self.visit(&mut |expr| {
+        self.visit_where(&Expr::has_load, &mut |expr| {
             if let ExprKind::Load(buffer, indices) = expr.kind() {
                 visit(*buffer, indices);
             }

@@ -100,7 +100,7 @@ struct Counts {
 impl Counts {
     fn add_expr(&mut self, expr: &Expr, seen: &mut FxHashSet<usize>) {
         let is_leaf = !expr.has_load() || matches!(expr.kind(), ExprKind::Load(..));
-        if is_leaf || !seen.insert(expr.identity()) {
+        if is_leaf || expr.is_shared() && !seen.insert(expr.identity()) {
             return;
         }
         match expr.kind() {

@@ -6,8 +6,8 @@
 use rustc_hash::FxHashMap;
 use tensorscope_graph::{DType, Scalar, Tensor};
 
-use super::memory::strides;
-use super::{Buffers, EvalError, Result, held};
+use super::error::{EvalError, Result};
+use super::memory::{Buffers, held, strides};
 use crate::{BinaryOp, ComputeType, Expr, ExprKind, UnaryOp};
 
 /// The position of the instruction that writes it.

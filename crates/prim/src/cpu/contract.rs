@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use tensorscope_graph::Tensor;
 
-use super::Result;
 use super::blocks::Word;
+use super::error::Result;
 use super::memory::{scratch, store, strides};
 use super::nest::Nest;
 use super::sweep::{Loop, Sweep, points};

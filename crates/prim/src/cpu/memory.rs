@@ -1,10 +1,19 @@
 //! Moving blocks between tensors and registers.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use rustc_hash::FxHashMap;
 use tensorscope_graph::{DType, Scalar, Tensor, TensorError};
 
-use super::Result;
 use super::blocks::{Word, each};
+use super::error::{EvalError, Result};
+use crate::BufferId;
+
+/// The tensors that are held in memory.
+pub type Buffers = FxHashMap<BufferId, Tensor>;
+
+pub(super) fn held(buffers: &Buffers, id: BufferId) -> Result<&Tensor> {
+    buffers.get(&id).ok_or(EvalError::Malformed("it reads a buffer that nothing wrote"))
+}
 
 /// The row-major positions of a block: `base` plus each offset.
 #[derive(Clone, Copy)]

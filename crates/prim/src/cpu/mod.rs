@@ -6,37 +6,21 @@
 mod blocks;
 mod compile;
 mod contract;
+mod error;
 mod memory;
 mod movement;
 mod nest;
 mod sweep;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorscope_graph::{DType, Tensor, TensorError};
+use tensorscope_graph::{DType, Tensor};
 
 use crate::{Buffer, BufferId, Primitive, Program, Source, Step};
+pub use error::EvalError;
+use error::Result;
+pub use memory::Buffers;
+use memory::held;
 use nest::Nest;
-
-/// The tensors that are held in memory.
-pub type Buffers = FxHashMap<BufferId, Tensor>;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum EvalError {
-    #[error(transparent)]
-    Tensor(#[from] TensorError),
-    #[error("Tensorscope knows its shapes, but cannot compute it")]
-    Opaque,
-    #[error("its loops have too many iterations to count")]
-    TooLong,
-    #[error("its lowering is malformed: {0}")]
-    Malformed(&'static str),
-}
-
-type Result<T, E = EvalError> = std::result::Result<T, E>;
-
-fn held(buffers: &Buffers, id: BufferId) -> Result<&Tensor> {
-    buffers.get(&id).ok_or(EvalError::Malformed("it reads a buffer that nothing wrote"))
-}
 
 /// Computes the tensor that `primitive` writes. `buffers` holds all that it reads.
 pub fn evaluate(

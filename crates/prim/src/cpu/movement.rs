@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use tensorscope_graph::{DType, Scalar, Tensor};
 
-use super::memory::{scratch, strides};
-use super::{Buffers, EvalError, Result, evaluate};
-use crate::{Expr, Primitive, ReduceOp};
+use super::error::{EvalError, Result};
+use super::memory::{Buffers, scratch, strides};
+use super::nest::Nest;
+use crate::{Expr, ReduceOp};
 
 const BAD_AXIS: EvalError = EvalError::Malformed("an axis is out of range");
 
@@ -45,15 +46,14 @@ pub(super) fn scatter(
     buffers: &Buffers,
     output: &mut Tensor,
 ) -> Result<()> {
-    let (mut position, mut in_range) = (Expr::from(0), Expr::from(true));
+    let mut position = Expr::from(0);
+    let mut in_range = Expr::from(true);
     for (index, &extent) in indices.iter().zip(output.shape()) {
         position = position * extent as i64 + index;
         in_range = in_range & index.within(extent as i64);
     }
-    let map =
-        |body: Expr, dtype: DType| evaluate(&Primitive::Map { body }, dtype, extents, buffers);
-    let positions = map(in_range.select(position, -1), DType::I64)?;
-    let values = map(value.clone(), value.compute_type().dtype())?;
+    let positions = tabulate(&in_range.select(position, -1), DType::I64, extents, buffers)?;
+    let values = tabulate(value, value.compute_type().dtype(), extents, buffers)?;
     for (position, value) in positions.scalars().zip(values.scalars()) {
         if let Ok(position) = usize::try_from(position.to_i64()) {
             let value = combine.map_or(value, |op| op.binary().apply(output.get(position), value));
@@ -61,6 +61,15 @@ pub(super) fn scatter(
         }
     }
     Ok(())
+}
+
+/// `body` at every point of `shape`.
+fn tabulate(body: &Expr, dtype: DType, shape: &[u64], buffers: &Buffers) -> Result<Tensor> {
+    let mut values = Tensor::zeros(dtype, shape)?;
+    if !values.is_empty() {
+        Nest::new(shape, &[], buffers)?.map(body, &mut values)?;
+    }
+    Ok(values)
 }
 
 /// The lines of a tensor along one axis.

@@ -4,14 +4,14 @@ use tensorscope_graph::Tensor;
 use tensorscope_graph::limits::MAX_RANK;
 
 use super::blocks::{self, Word, with_rust_type};
-use super::memory::{scratch, store, strides};
+use super::error::{EvalError, Result};
+use super::memory::{Buffers, scratch, store, strides};
 use super::sweep::{Loop, Sweep, points};
-use super::{Buffers, EvalError, Result};
 use crate::{ComputeType, Expr, ReduceOp};
 
 /// Inner loops are added until a block has this many elements.
 const WORTHWHILE_BLOCK: u64 = 256;
-/// Below this many elements, a short block costs more than reading across the grain.
+/// Below this many elements, a short block costs more than strided reads.
 const SHORTEST_BLOCK: u64 = 16;
 
 /// The loops of one primitive, without those of extent 1. No kept loop is empty.

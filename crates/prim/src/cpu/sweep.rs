@@ -7,8 +7,8 @@ use tensorscope_graph::limits::MAX_RANK;
 
 use super::blocks::{self, Word, with_rust_type};
 use super::compile::{Instruction, Operation, Register, compile};
-use super::memory::{Positions, load};
-use super::{Buffers, Result};
+use super::error::Result;
+use super::memory::{Buffers, Positions, load};
 use crate::Expr;
 
 /// Elements in a block: enough to hide the cost of interpreting, and few enough to stay in cache.
