@@ -10,7 +10,7 @@ use tensorscope_plan::FuseOptions;
 use tensorscope_report::{Adapter, record};
 use wgpu::{BufferUsages, ErrorFilter, Features};
 
-use crate::GpuError;
+use crate::error::GpuError;
 use crate::wgsl::Target;
 
 /// The default takes all that the adapter offers.
@@ -43,11 +43,11 @@ pub struct Pipeline {
 
 /// A buffer that is freed with its last clone. A browser would otherwise wait for its collector.
 #[derive(Clone)]
-pub struct DeviceBuffer(Rc<Freed>);
+pub struct DeviceBuffer(Rc<OwnedBuffer>);
 
-struct Freed(wgpu::Buffer);
+struct OwnedBuffer(wgpu::Buffer);
 
-impl Drop for Freed {
+impl Drop for OwnedBuffer {
     fn drop(&mut self) {
         self.0.destroy();
     }
@@ -94,7 +94,8 @@ impl Gpu {
         options: &GpuOptions,
     ) -> Gpu {
         let lost = Arc::new(OnceLock::new());
-        let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
+        let on_loss = Arc::clone(&lost);
+        let on_error = Arc::clone(&lost);
         device.set_device_lost_callback(move |reason, message| {
             _ = on_loss.set(if message.is_empty() { format!("{reason:?}") } else { message });
         });
@@ -102,7 +103,8 @@ impl Gpu {
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             _ = on_error.set(error.to_string())
         }));
-        let (limits, is_software) = (device.limits(), info.device_type == wgpu::DeviceType::Cpu);
+        let limits = device.limits();
+        let is_software = info.device_type == wgpu::DeviceType::Cpu;
         let fuse_options = FuseOptions {
             max_storage_bindings: limits.max_storage_buffers_per_shader_stage.min(MAX_BINDINGS),
             max_binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
@@ -129,7 +131,7 @@ impl Gpu {
         Gpu { device, queue, adapter, target, fuse_options, lost, pipelines: RefCell::default() }
     }
 
-    /// Calls `work`, and turns whatever the device has against it into an error.
+    /// Calls `work`, and turns any error that the device raises for it into a [`GpuError`].
     pub async fn checked<T>(&self, work: impl FnOnce() -> T) -> Result<T, GpuError> {
         let filters = [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
@@ -160,7 +162,7 @@ impl Gpu {
         let usage = usage | BufferUsages::COPY_DST;
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        DeviceBuffer(Rc::new(Freed(self.device.create_buffer(&descriptor))))
+        DeviceBuffer(Rc::new(OwnedBuffer(self.device.create_buffer(&descriptor))))
     }
 
     /// Compiles `source` unless it has been already. Its entry point is `main`, and its bindings are
@@ -185,7 +187,8 @@ impl Gpu {
     }
 
     fn compile(&self, name: &str, source: &str, reads: u32, writes: u32) -> Pipeline {
-        let (device, label) = (&self.device, Some(name));
+        let device = &self.device;
+        let label = Some(name);
         let entry = |binding| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,

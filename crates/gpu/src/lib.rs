@@ -1,10 +1,23 @@
 //! Tensorscope's WebGPU kernels, runner and profiler.
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `error` | Why work on the GPU failed |
+//! | [`wgsl`] | The shader for a kernel, without a device |
+//! | `device` | Requesting a device, compiling for it and waiting on it |
+//! | `tunings` | The remembered choice of variant for each kernel |
+//! | `run` | Running a graph |
+//! | `tuner` | Making those choices, on a program that is ready to run |
+//! | `measure` | Calibration, profiles, and the check against the CPU |
 
 mod device;
 mod error;
 mod measure;
 mod run;
-mod tune;
+mod tuner;
+mod tunings;
 pub mod wgsl;
 
 pub use device::{DeviceBuffer, Gpu, GpuOptions, Pipeline};
@@ -14,4 +27,4 @@ pub use measure::{
     profile,
 };
 pub use run::{Dispatch, Observer, Phase, Prepared, Progress, Run, RunOptions, run};
-pub use tune::Tunings;
+pub use tunings::Tunings;

@@ -1,8 +1,9 @@
 //! The loop nests that kernels are made of. Each has a skeleton in `tensorscope-gpu`.
 
+use smallvec::SmallVec;
 use tensorscope_prim::ReduceOp;
 
-use crate::expr::{Axes, ExprId};
+use crate::expr::{Axes, ExprArena, ExprId};
 
 /// `output[position] = value`, where `position` is row-major.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +18,7 @@ pub enum Nest {
     Elementwise(Vec<Piece>),
     Rows(Rows),
     Contraction(Contraction),
-    Attention(Attention),
+    Attention(Box<Attention>),
     /// Writes into an output that is already filled. A negative position is dropped.
     Scatter {
         piece: Piece,
@@ -36,6 +37,7 @@ pub enum Nest {
     Unrunnable,
 }
 
+/// A store at every point of some axes.
 #[derive(Clone, Debug)]
 pub struct Piece {
     pub axes: Axes,
@@ -75,6 +77,26 @@ pub struct Contraction {
     pub store: Store,
 }
 
+/// A contraction as `batch` products of an `m` by `k` matrix and a `k` by `n` one.
+#[derive(Clone, Copy, Debug)]
+pub struct ContractionSize {
+    pub batch: u64,
+    pub m: u64,
+    pub n: u64,
+    pub k: u64,
+}
+
+impl Contraction {
+    pub fn size(&self, exprs: &ExprArena) -> ContractionSize {
+        ContractionSize {
+            batch: exprs.count(&self.batch),
+            m: exprs.count(&self.rows),
+            n: exprs.count(&self.columns),
+            k: exprs.count(&self.depth),
+        }
+    }
+}
+
 /// `result = sum over keys of softmax(score) * value`, then a store that uses `result`.
 #[derive(Clone, Debug)]
 pub struct Attention {
@@ -91,7 +113,7 @@ pub struct Attention {
     pub product: ExprId,
     pub score: ExprId,
     pub value: ExprId,
-    /// Whether a query that may see no key gives zeros instead of NaN.
+    /// Whether a query whose keys are all masked gives zeros instead of NaN.
     pub zero_if_masked: bool,
     pub result: ExprId,
     pub store: Store,
@@ -105,40 +127,53 @@ pub struct Line {
     pub store: Store,
 }
 
+/// Places in a nest that hold an expression.
+type Slots<'a> = SmallVec<[&'a mut ExprId; 8]>;
+
+impl Store {
+    fn roots_mut(&mut self) -> [&mut ExprId; 2] {
+        [&mut self.value, &mut self.position]
+    }
+}
+
 impl Nest {
-    /// Every expression that is evaluated.
+    /// Every expression that is evaluated: those of the inner loops, and then each store's value
+    /// and position.
     pub fn roots(&self) -> Vec<ExprId> {
         self.clone().roots_mut().into_iter().map(|root| *root).collect()
     }
 
-    pub(crate) fn roots_mut(&mut self) -> Vec<&mut ExprId> {
-        fn with<'a>(mut roots: Vec<&'a mut ExprId>, store: &'a mut Store) -> Vec<&'a mut ExprId> {
-            roots.extend([&mut store.value, &mut store.position]);
-            roots
-        }
+    pub(crate) fn roots_mut(&mut self) -> Slots<'_> {
+        let mut roots = Slots::new();
         match self {
             Nest::Elementwise(pieces) => {
-                pieces.iter_mut().fold(Vec::new(), |roots, piece| with(roots, &mut piece.store))
+                roots.extend(pieces.iter_mut().flat_map(|piece| piece.store.roots_mut()));
             }
-            Nest::Rows(Rows { stages, store, .. }) => {
-                with(stages.iter_mut().map(|stage| &mut stage.body).collect(), store)
+            Nest::Rows(nest) => {
+                roots.extend(nest.stages.iter_mut().map(|stage| &mut stage.body));
+                roots.extend(nest.store.roots_mut());
             }
-            Nest::Contraction(Contraction { left, right, store, .. }) => {
-                with(vec![left, right], store)
+            Nest::Contraction(nest) => {
+                roots.extend([&mut nest.left, &mut nest.right]);
+                roots.extend(nest.store.roots_mut());
             }
-            Nest::Attention(Attention { query, key, score, value, store, .. }) => {
-                with(vec![query, key, score, value], store)
+            Nest::Attention(nest) => {
+                roots.extend([&mut nest.query, &mut nest.key, &mut nest.score, &mut nest.value]);
+                roots.extend(nest.store.roots_mut());
             }
-            Nest::Scatter { piece, .. } => with(Vec::new(), &mut piece.store),
-            Nest::Scan { line, .. } | Nest::Sort { line, .. } => with(Vec::new(), &mut line.store),
-            Nest::Unrunnable => Vec::new(),
+            Nest::Scatter { piece, .. } => roots.extend(piece.store.roots_mut()),
+            Nest::Scan { line, .. } | Nest::Sort { line, .. } => {
+                roots.extend(line.store.roots_mut());
+            }
+            Nest::Unrunnable => {}
         }
+        roots
     }
 
     /// Every loop variable and placeholder.
-    pub(crate) fn variables_mut(&mut self) -> Vec<&mut ExprId> {
+    pub(crate) fn variables_mut(&mut self) -> Slots<'_> {
         match self {
-            Nest::Elementwise(pieces) => pieces.iter_mut().flat_map(|p| &mut p.axes).collect(),
+            Nest::Elementwise(pieces) => pieces.iter_mut().flat_map(|it| &mut it.axes).collect(),
             Nest::Rows(Rows { rows, columns, stages, .. }) => {
                 let results = stages.iter_mut().map(|stage| &mut stage.result);
                 [rows, columns].into_iter().flatten().chain(results).collect()
@@ -146,16 +181,9 @@ impl Nest {
             Nest::Contraction(Contraction { batch, rows, columns, depth, result, .. }) => {
                 [batch, rows, columns, depth].into_iter().flatten().chain([result]).collect()
             }
-            Nest::Attention(Attention {
-                batch,
-                queries,
-                keys,
-                depth,
-                width,
-                product,
-                result,
-                ..
-            }) => {
+            Nest::Attention(nest) => {
+                let Attention { batch, queries, keys, depth, width, product, result, .. } =
+                    &mut **nest;
                 let axes = [batch, queries, keys, depth, width].into_iter().flatten();
                 axes.chain([product, result]).collect()
             }
@@ -163,7 +191,7 @@ impl Nest {
             Nest::Scan { line, .. } | Nest::Sort { line, .. } => {
                 line.lines.iter_mut().chain(&mut line.along).collect()
             }
-            Nest::Unrunnable => Vec::new(),
+            Nest::Unrunnable => Slots::new(),
         }
     }
 }

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use tensorscope_graph::{DType, NodeId, Op, ValueId, element_count};
 use tensorscope_prim::{BufferId, Source, Work};
 
-use crate::{ExprArena, Nest};
+use crate::expr::ExprArena;
+use crate::nest::Nest;
 
 /// WebGPU's default `maxStorageBufferBindingSize`.
 pub(crate) const DEFAULT_MAX_BINDING_BYTES: u64 = 128 << 20;
@@ -100,25 +101,40 @@ impl PlanBuffer {
     }
 
     pub(crate) fn new(buffer: &tensorscope_prim::Buffer, options: &FuseOptions) -> PlanBuffer {
+        let DeviceLayout { element_bits, bytes, pieces } = DeviceLayout::of(buffer, options);
+        PlanBuffer {
+            dtype: buffer.dtype,
+            shape: buffer.shape.clone(),
+            source: buffer.source.clone(),
+            value: buffer.value,
+            element_bits,
+            bytes,
+            pieces,
+        }
+    }
+
+    pub fn element_count(&self) -> u64 {
+        element_count(&self.shape)
+    }
+}
+
+/// The sizes of a [`PlanBuffer`], which need no copy of its shape.
+pub(crate) struct DeviceLayout {
+    pub element_bits: u64,
+    pub bytes: u64,
+    pub pieces: u64,
+}
+
+impl DeviceLayout {
+    pub fn of(buffer: &tensorscope_prim::Buffer, options: &FuseOptions) -> DeviceLayout {
         let dtype = buffer.dtype;
         let is_weight = matches!(buffer.source, Source::Constant(_));
         let unpacks = !dtype.is_float() || matches!(dtype, DType::F16 | DType::BF16);
         let element_bits = if is_weight && unpacks { dtype.bits().min(32) } else { 32 };
         let bytes = PlanBuffer::padded(packed_bytes(buffer.element_count(), element_bits));
         let is_split = is_weight && bytes > options.max_binding_bytes;
-        PlanBuffer {
-            dtype,
-            shape: buffer.shape.clone(),
-            source: buffer.source.clone(),
-            value: buffer.value,
-            element_bits,
-            bytes,
-            pieces: if is_split { bytes.div_ceil(options.piece_bytes()) } else { 1 },
-        }
-    }
-
-    pub fn element_count(&self) -> u64 {
-        element_count(&self.shape)
+        let pieces = if is_split { bytes.div_ceil(options.piece_bytes()) } else { 1 };
+        DeviceLayout { element_bits, bytes, pieces }
     }
 }
 
@@ -131,7 +147,7 @@ pub(crate) fn packed_bytes(elements: u64, element_bits: u64) -> u64 {
 /// One launch. It always has something to write: an empty tensor has no kernel.
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    /// Its skeleton and its operators, such as `matmul_Gemm_Relu`. It holds no text of the user's.
+    /// Its skeleton and its operators, such as `contract_Gemm_Relu`, with no text of the user's.
     pub name: String,
     /// The operator of its anchor: the step that decides its skeleton.
     pub op: Op,

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tensorscope_report::{Calibration, record};
 
+use super::budget::{Budget, Watcher};
 use super::figures::rounded;
 use super::meter::Meter;
-use super::pace::{Pace, Watcher};
 use super::probes::{FLOPS_PER_GROUP, Probe};
 use super::sampling::{MAX_SAMPLES, Timing};
-use crate::{Gpu, GpuError};
+use crate::device::Gpu;
+use crate::error::GpuError;
 
 /// A launch of this length has amortized its start and its last wave.
 const ENOUGH_NS: f64 = 8e6;
@@ -21,20 +22,27 @@ const MAX_COPY_BYTES: u64 = 256 << 20;
 const RESIDENCY_SIZES: [u64; 4] = [64, 256, 512, 1024];
 
 pub async fn calibrate(gpu: &Gpu, watch: Watcher<'_>) -> Result<Calibration, GpuError> {
-    let mut pace = Pace::new(Duration::MAX, watch);
-    pace.begin("Calibrating the device", [0.0, 1.0]);
-    Meter::new(gpu, &mut pace).await?.calibrate().await
+    let mut budget = Budget::new(Duration::MAX, watch);
+    budget.begin("Calibrating the device", [0.0, 1.0]);
+    Meter::new(gpu, &mut budget).await?.calibrate().await
+}
+
+/// The time of a probe at one size.
+struct Attempt {
+    least_ns: f64,
+    /// Whether the probe need not grow any further.
+    is_final: bool,
 }
 
 impl Meter<'_, '_> {
     pub async fn calibrate(&mut self) -> Result<Calibration, GpuError> {
         let empty = Probe::empty(self.gpu).await?;
         let launch = self.time_probe(&empty, MAX_SAMPLES).await?;
-        self.pace.advance(1, 4);
+        self.budget.advance(1, 4);
         let flops = self.peak_flops().await?;
-        self.pace.advance(2, 4);
+        self.budget.advance(2, 4);
         let bytes = self.peak_bandwidth().await?;
-        self.pace.advance(3, 4);
+        self.budget.advance(3, 4);
         // The machine may still have been busy with loading and compiling the first time.
         let launch_ns = launch.median_ns.min(self.time_probe(&empty, MAX_SAMPLES).await?.median_ns);
         Ok(record!(Calibration {
@@ -43,7 +51,7 @@ impl Meter<'_, '_> {
             launch_ns: rounded(launch_ns),
             timer_step_ns: self.clock.step_ns,
             uses_timestamps: self.clock.uses_timestamps(),
-            resident_invocations: self.most_invocations().await?,
+            resident_invocations: self.resident_invocations().await?,
         }))
     }
 
@@ -51,15 +59,16 @@ impl Meter<'_, '_> {
         self.time(&|pass| probe.encode(pass), max_samples).await?.ok_or(GpuError::NoClock)
     }
 
-    /// The time of `probe`: one sample, or more if it is long enough or `is_last` to be the answer.
-    async fn attempt(&mut self, probe: &Probe, is_last: bool) -> Result<(Timing, bool), GpuError> {
+    /// One sample of `probe`, and more if it is long enough or cannot grow any further.
+    async fn attempt(&mut self, probe: &Probe, is_largest: bool) -> Result<Attempt, GpuError> {
         let first = self.time_probe(probe, 1).await?;
-        if first.least_ns < ENOUGH_NS && !is_last {
-            return Ok((first, false));
+        if first.least_ns < ENOUGH_NS && !is_largest {
+            return Ok(Attempt { least_ns: first.least_ns, is_final: false });
         }
         // One slow sample may only mean that the machine was busy.
         let timing = self.time_probe(probe, MAX_SAMPLES).await?;
-        Ok((timing, is_last || timing.least_ns >= ENOUGH_NS / 2.0))
+        let is_final = is_largest || timing.least_ns >= ENOUGH_NS / 2.0;
+        Ok(Attempt { least_ns: timing.least_ns, is_final })
     }
 
     async fn peak_flops(&mut self) -> Result<f64, GpuError> {
@@ -67,8 +76,9 @@ impl Meter<'_, '_> {
         let max_grid = self.gpu.target.max_grid.min(u16::MAX.into()) as u32;
         loop {
             let groups = probe.grid[0];
-            if let (timing, true) = self.attempt(&probe, groups == max_grid).await? {
-                return Ok(1e9 * (FLOPS_PER_GROUP * u64::from(groups)) as f64 / timing.least_ns);
+            let attempt = self.attempt(&probe, groups == max_grid).await?;
+            if attempt.is_final {
+                return Ok(1e9 * (FLOPS_PER_GROUP * u64::from(groups)) as f64 / attempt.least_ns);
             }
             probe.grid[0] = (groups * 4).min(max_grid);
         }
@@ -77,23 +87,25 @@ impl Meter<'_, '_> {
     /// Only the largest copy counts, since a smaller one may stay in a cache.
     async fn peak_bandwidth(&mut self) -> Result<f64, GpuError> {
         let most = MAX_COPY_BYTES.min(self.gpu.fuse_options.max_binding_bytes);
-        let (mut bytes, mut rate) = (FIRST_COPY_BYTES, None);
+        let mut bytes = FIRST_COPY_BYTES;
+        let mut rate = None;
         loop {
             let probe = match (Probe::copy(self.gpu, bytes).await, rate) {
                 (Err(GpuError::OutOfMemory), Some(rate)) => return Ok(rate),
                 (probe, _) => probe?,
             };
-            let (timing, is_done) = self.attempt(&probe, 2 * bytes > most).await?;
-            let reached = 1e9 * (2 * bytes) as f64 / timing.least_ns;
-            if is_done {
+            let attempt = self.attempt(&probe, 2 * bytes > most).await?;
+            let reached = 1e9 * (2 * bytes) as f64 / attempt.least_ns;
+            if attempt.is_final {
                 return Ok(reached);
             }
-            (bytes, rate) = (2 * bytes, Some(reached));
+            bytes *= 2;
+            rate = Some(reached);
         }
     }
 
-    /// T.
-    async fn most_invocations(&mut self) -> Result<u64, GpuError> {
+    /// The most invocations that the device keeps alive at once, which occupancy is a share of.
+    async fn resident_invocations(&mut self) -> Result<u64, GpuError> {
         let mut most = 0;
         for size in RESIDENCY_SIZES.map(|size| size.min(self.gpu.target.max_workgroup_size)) {
             most = most.max(size * u64::from(self.resident_groups(size as u32, 0).await?));

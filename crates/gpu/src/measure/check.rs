@@ -12,8 +12,11 @@ use tensorscope_plan::Kernel;
 use tensorscope_prim::BufferId;
 use tensorscope_report::{CpuCheck, Divergence, record, units};
 
-use super::pace::{Pace, Watcher};
-use crate::{Gpu, GpuError, Prepared, Run, RunOptions, Tunings, run};
+use super::budget::{Budget, Watcher};
+use crate::device::Gpu;
+use crate::error::GpuError;
+use crate::run::{self, Prepared, Run, RunOptions};
+use crate::tunings::Tunings;
 
 /// The GPU's tensors wait on the host for the CPU's, and a browser has little room for them.
 const MAX_HELD_BYTES: u64 = if cfg!(target_arch = "wasm32") { 1 << 30 } else { 8 << 30 };
@@ -29,8 +32,8 @@ pub async fn check_against_cpu(
     tunings: &Tunings,
     watch: Watcher<'_>,
 ) -> Result<CpuCheck, GpuError> {
-    let mut pace = Pace::new(Duration::MAX, watch);
-    let mut checker = Checker { gpu, graph, inputs, tunings, pace: &mut pace };
+    let mut budget = Budget::new(Duration::MAX, watch);
+    let mut checker = Checker { gpu, graph, inputs, tunings, budget: &mut budget };
     let mut check = checker.compare(fusion).await?;
     // A fused kernel stands for several nodes. Unless the fault lies in fusing, one of them has it.
     if let Some(fused) = check.first_difference.as_mut().filter(|it| fusion && it.nodes.len() > 1)
@@ -47,12 +50,12 @@ struct Checker<'a, 'w> {
     graph: &'a Graph,
     inputs: &'a [Tensor],
     tunings: &'a Tunings,
-    pace: &'a mut Pace<'w>,
+    budget: &'a mut Budget<'w>,
 }
 
 /// What the GPU computed, with the kernel that wrote it.
 #[derive(Default)]
-struct Held {
+struct GpuTensors {
     tensors: FxHashMap<BufferId, (Tensor, Kernel)>,
     bytes: u64,
 }
@@ -66,8 +69,9 @@ impl Checker<'_, '_> {
             check.stopped =
                 Some(format!("the activations take more than {most}; use smaller dimensions"));
         }
-        self.pace.begin("Comparing with the CPU", [0.4, 1.0]);
-        let (graph, pace) = (self.graph, &mut *self.pace);
+        self.budget.begin("Comparing with the CPU", [0.4, 1.0]);
+        let graph = self.graph;
+        let budget = &mut *self.budget;
         let mut observe = |event: RunEvent| {
             if let Some((found, kernel)) = held.tensors.remove(&event.buffer) {
                 check.tensors_compared += 1;
@@ -75,9 +79,9 @@ impl Checker<'_, '_> {
                 check.first_difference =
                     differs.map(|text| divergence(graph, &kernel, &event, text));
             }
-            pace.advance(event.done, event.total);
+            budget.advance(event.done, event.total);
             let is_done = check.first_difference.is_some() || held.tensors.is_empty();
-            if is_done || pace.check().is_err() {
+            if is_done || budget.check().is_err() {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
@@ -94,13 +98,13 @@ impl Checker<'_, '_> {
         }
     }
 
-    async fn run_on_gpu(&mut self, fusion: bool) -> Result<Held, GpuError> {
+    async fn run_on_gpu(&mut self, fusion: bool) -> Result<GpuTensors, GpuError> {
         let mut run =
             Run::new(self.gpu, self.graph, self.inputs, RunOptions { fusion, reorder: false })?;
-        let mut held = Held::default();
+        let mut held = GpuTensors::default();
         loop {
-            self.pace.begin("Planning", [0.0, 0.2]);
-            let program = run.prepare(self.tunings, &mut self.pace.observer()).await?;
+            self.budget.begin("Planning", [0.0, 0.2]);
+            let program = run.prepare(self.tunings, &mut self.budget.observer()).await?;
             self.read_each_output(&program, &mut held).await?;
             if run.is_last() || held.bytes > MAX_HELD_BYTES {
                 return Ok(held);
@@ -113,16 +117,16 @@ impl Checker<'_, '_> {
     async fn read_each_output(
         &mut self,
         program: &Prepared,
-        held: &mut Held,
+        held: &mut GpuTensors,
     ) -> Result<(), GpuError> {
         let kernels = &program.plan.kernels;
         let last_writers: FxHashMap<BufferId, usize> =
             kernels.iter().map(|it| it.output).zip(0..).collect();
-        self.pace.begin("Running on the GPU", [0.2, 0.4]);
+        self.budget.begin("Running on the GPU", [0.2, 0.4]);
         program.write_inputs(self.gpu).await?;
         for (index, (kernel, dispatch)) in kernels.iter().zip(&program.dispatches).enumerate() {
-            self.pace.advance(index, kernels.len());
-            self.pace.check()?;
+            self.budget.advance(index, kernels.len());
+            self.budget.check()?;
             super::clock::host_span(self.gpu, &|pass| dispatch.encode(pass), 1).await?;
             if last_writers[&kernel.output] == index {
                 held.bytes += program.plan.buffers[&kernel.output].bytes;
@@ -162,7 +166,39 @@ fn tolerance(dtype: DType) -> f64 {
     }
 }
 
-/// In words, if there is one.
+/// The mean magnitude of the elements, without those of a mask.
+fn typical_magnitude(tensor: &Tensor) -> f64 {
+    let mut sum = 0.0;
+    let mut count = 0u64;
+    for magnitude in tensor.scalars().map(|value| value.to_f64().abs()) {
+        if magnitude < MASK_MAGNITUDE {
+            sum += magnitude;
+            count += 1;
+        }
+    }
+    sum / count.max(1) as f64
+}
+
+/// One element, as each device computed it.
+struct Element {
+    position: usize,
+    cpu: f64,
+    gpu: f64,
+}
+
+impl Element {
+    fn error(&self) -> f64 {
+        (self.cpu - self.gpu).abs()
+    }
+
+    fn agrees(&self, tolerance: f64, typical: f64) -> bool {
+        let allowed = tolerance * (self.cpu.abs() + typical);
+        let is_close = self.cpu.is_finite() && self.error() <= allowed;
+        is_close || self.cpu == self.gpu || self.cpu.is_nan() && self.gpu.is_nan()
+    }
+}
+
+/// How the two tensors differ, in words, if they do.
 fn difference(cpu: &Tensor, gpu: &Tensor) -> Option<String> {
     if cpu.len() != gpu.len() {
         return Some(format!(
@@ -171,29 +207,27 @@ fn difference(cpu: &Tensor, gpu: &Tensor) -> Option<String> {
             gpu.shape()
         ));
     }
-    let sizes =
-        cpu.scalars().map(|value| value.to_f64().abs()).filter(|&size| size < MASK_MAGNITUDE);
-    let (sum, count) = sizes.fold((0.0, 0.0), |(sum, count), size| (sum + size, count + 1.0));
-    let (typical, tolerance) = (sum / f64::max(count, 1.0), tolerance(cpu.dtype()));
-    let differs = |&(_, (a, b)): &(usize, (f64, f64))| {
-        let is_close = a.is_finite() && (a - b).abs() <= tolerance * (a.abs() + typical);
-        !(a == b || is_close || a.is_nan() && b.is_nan())
-    };
+    let typical = typical_magnitude(cpu);
+    let tolerance = tolerance(cpu.dtype());
     let pairs = cpu.scalars().map(Scalar::to_f64).zip(gpu.scalars().map(Scalar::to_f64));
-    let wrong = pairs.enumerate().filter(differs).map(|(at, (a, b))| ((a - b).abs(), at, a, b));
+    let elements = pairs.enumerate().map(|(position, (cpu, gpu))| Element { position, cpu, gpu });
+    let wrong = elements.filter(|element| !element.agrees(tolerance, typical));
     let mut count = 0;
-    let (error, at, a, b) =
-        wrong.inspect(|_| count += 1).max_by(|x, y| x.0.abs().total_cmp(&y.0.abs()))?;
-    let [a, b] = [a, b].map(|value| {
-        if cpu.dtype().is_float() { format!("{:?}", value as f32) } else { value.to_string() }
-    });
-    let may_be_ties = cpu.dtype().is_integer() && error == 1.0 && count * 100 <= cpu.len();
+    let worst = wrong.inspect(|_| count += 1).max_by(|a, b| a.error().total_cmp(&b.error()))?;
+    let may_be_ties = cpu.dtype().is_integer() && worst.error() == 1.0 && count * 100 <= cpu.len();
     Some(format!(
-        "{} of {} differ; the worst, number {at}, is {a} on the CPU and {b} on the GPU{}",
+        "{} of {} differ; the worst, number {}, is {} on the CPU and {} on the GPU{}",
         units::count(count as u64),
         units::plural(cpu.len() as u64, "element"),
+        worst.position,
+        show(worst.cpu, cpu.dtype()),
+        show(worst.gpu, cpu.dtype()),
         if may_be_ties { ", as happens when a value near a half is rounded" } else { "" },
     ))
+}
+
+fn show(value: f64, dtype: DType) -> String {
+    if dtype.is_float() { format!("{:?}", value as f32) } else { value.to_string() }
 }
 
 #[cfg(test)]

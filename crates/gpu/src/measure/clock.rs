@@ -4,15 +4,17 @@ use web_time::Instant;
 use wgpu::{BufferUsages, ComputePass, Features};
 
 use super::sampling::{MAX_SAMPLES, Timing, step_of};
-use crate::{Gpu, GpuError};
+use crate::device::Gpu;
+use crate::error::GpuError;
 
 /// Records some dispatches.
 pub type Work<'a> = &'a dyn Fn(&mut ComputePass);
 
 /// The step is sought in passes of 1, 2, 4... empty launches, until this many have shown a time.
-const TELLING_PASSES: usize = 8;
+const NONZERO_PASSES: usize = 8;
 const MAX_DOUBLINGS: u32 = 13;
-/// On the host's clock, a span should be ten times the cost of a submission: a hundred of these.
+/// A reading of the host's clock is taken to be off by this share of an empty submission's time.
+/// A sample spans a hundred such errors, and so ten empty submissions.
 const HOST_NOISE_SHARE: f64 = 0.1;
 
 pub struct Clock {
@@ -122,7 +124,7 @@ impl Timestamps {
         let mut passes = Vec::new();
         for doublings in 0..=MAX_DOUBLINGS {
             passes.push(self.around(gpu, launch, 1 << doublings).await?);
-            if passes.iter().filter(|[start, end]| end > start).count() == TELLING_PASSES {
+            if passes.iter().filter(|[start, end]| end > start).count() == NONZERO_PASSES {
                 break;
             }
         }

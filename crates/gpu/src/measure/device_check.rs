@@ -6,8 +6,13 @@ use tensorscope_graph::{Attrs, DType, Graph, GraphBuilder, Op, Tensor};
 use tensorscope_ops::{Bindings, seed_absent_weights, seeded_inputs};
 use tensorscope_report::{Adapter, Calibration, CpuCheck, units};
 
-use super::{ProfileOptions, Watcher, calibrate, check_against_cpu, profile};
-use crate::{Gpu, GpuError, Tunings};
+use super::budget::Watcher;
+use super::calibrate::calibrate;
+use super::check::check_against_cpu;
+use super::profile::{ProfileOptions, profile};
+use crate::device::Gpu;
+use crate::error::GpuError;
+use crate::tunings::Tunings;
 
 const FULL_SIDE: u64 = 4096;
 /// The product shrinks until it would take no longer than this at the measured peak.
@@ -29,7 +34,9 @@ pub struct DeviceCheck {
 
 pub async fn check_device(gpu: &Gpu, watch: Watcher<'_>) -> Result<DeviceCheck, GpuError> {
     let calibration = calibrate(gpu, &mut |stage, share| watch(stage, 0.2 * share)).await?;
-    let (mut tunings, mut checks, cases) = (Tunings::default(), Vec::new(), cases());
+    let mut tunings = Tunings::default();
+    let mut checks = Vec::new();
+    let cases = cases();
     for (done, (name, graph)) in cases.iter().enumerate() {
         let (graph, inputs) = seeded(graph.clone())?;
         let share = 0.2 + 0.3 * done as f64 / cases.len() as f64;
@@ -130,7 +137,8 @@ impl DeviceCheck {
 
 impl fmt::Display for DeviceCheck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (calibration, side) = (&self.calibration, self.product_side);
+        let calibration = &self.calibration;
+        let side = self.product_side;
         writeln!(f, "Adapter: {}\n{}\n", self.adapter, calibration.timing_method())?;
         for (name, check) in &self.checks {
             writeln!(f, "{name:<24}{check}")?;

@@ -37,7 +37,8 @@ pub fn percent(part: f64, whole: f64) -> Option<f32> {
     (whole > 0.0).then(|| rounded(100.0 * part / whole) as f32)
 }
 
-/// Completes a row that has its grid, FLOPs and bytes. `resident_invocations` is T.
+/// Completes a row that has its grid, FLOPs and bytes. Occupancy is a share of
+/// `resident_invocations`, the most that the device keeps alive at once.
 pub fn fill(
     row: &mut KernelOccupancyStats,
     readings: Readings,
@@ -49,7 +50,8 @@ pub fn fill(
     if let Some(timing) = readings.timing {
         row.time_ns = Some(rounded(timing.median_ns));
         row.time_spread_ns = timing.spread_ns.map(rounded);
-        (row.samples, row.repeats) = (timing.samples, timing.repeats);
+        row.samples = timing.samples;
+        row.repeats = timing.repeats;
         row.efficiency_ratio =
             percent(rates.roofline_ns(row.flops, row.bytes), timing.median_ns).map(capped);
         row.memory_bandwidth_utilization =
@@ -60,8 +62,8 @@ pub fn fill(
     let live_peak = readings.live_groups.map_or(0, |live| live.peak);
     if let Some(Residency { groups, limiter }) = readings.residency {
         // The real kernel has shown that at least its own peak can be resident.
-        let (resident, launched) =
-            (f64::from(groups.max(live_peak).max(1)), f64::from(row.workgroups_dispatched));
+        let resident = f64::from(groups.max(live_peak).max(1));
+        let launched = f64::from(row.workgroups_dispatched);
         row.theoretical_occupancy = occupancy(resident);
         row.limiter = limiter.to_string();
         row.waves = Some(rounded(launched / resident) as f32);
@@ -150,7 +152,7 @@ mod tests {
 
     use super::*;
 
-    /// On a device of 1,000 FLOP/ns, 100 B/ns, 2 µs a launch and T = 25,600.
+    /// On a device of 1,000 FLOP/ns, 100 B/ns, 2 µs a launch and 25,600 resident invocations.
     fn row(
         flops: u64,
         bytes: u64,

@@ -2,8 +2,9 @@
 
 use wgpu::ComputePass;
 
+use crate::device::{DeviceBuffer, Gpu, Pipeline};
+use crate::error::GpuError;
 use crate::wgsl::{COUNT_IN, COUNT_OUT, COUNTERS};
-use crate::{DeviceBuffer, Gpu, GpuError, Pipeline};
 
 /// Every device allows this workgroup size, even in WebGPU's compatibility mode.
 const SIZE: u64 = 128;

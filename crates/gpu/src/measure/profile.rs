@@ -9,14 +9,17 @@ use rustc_hash::FxHashMap;
 use tensorscope_graph::{Graph, Tensor};
 use tensorscope_report::{Calibration, units};
 
+use super::budget::{Budget, Watcher};
 use super::clock::Work;
 use super::figures::rounded;
 use super::meter::Meter;
-use super::pace::{Pace, Watcher};
 use super::results::{Profile, Results};
 use super::sampling::MAX_SAMPLES;
-use crate::run::MAX_SUBMISSION_NS;
-use crate::{Dispatch, Gpu, GpuError, Prepared, Run, RunOptions, Tunings};
+
+use crate::device::Gpu;
+use crate::error::GpuError;
+use crate::run::{Dispatch, MAX_SUBMISSION_NS, Prepared, Run, RunOptions};
+use crate::tunings::Tunings;
 
 /// What each stage may spend, as a part of the time that is left as it starts.
 const CALIBRATION_PART: f64 = 0.25;
@@ -58,15 +61,15 @@ pub async fn profile(
     tunings: &mut Tunings,
     watch: Watcher<'_>,
 ) -> Result<Profile, GpuError> {
-    let mut pace = Pace::new(options.budget, watch);
+    let mut budget = Budget::new(options.budget, watch);
     let mut run = Run::new(gpu, graph, inputs, options.run)?;
     let mut results = Results::default();
     results.measurement.adapter = gpu.adapter.clone();
-    let outcome = profile_run(gpu, &mut run, options, tunings, &mut pace, &mut results).await;
+    let outcome = profile_run(gpu, &mut run, options, tunings, &mut budget, &mut results).await;
     results.measurement.stopped = match outcome {
-        Ok(()) | Err(GpuError::Cancelled) if pace.ran_out => {
-            let budget = units::duration(options.budget.as_secs_f64() * 1e9);
-            Some(format!("the time budget of {budget} ran out; raise it to measure the rest"))
+        Ok(()) | Err(GpuError::Cancelled) if budget.ran_out => {
+            let allowed = units::duration(options.budget.as_secs_f64() * 1e9);
+            Some(format!("the time budget of {allowed} ran out; raise it to measure the rest"))
         }
         Ok(()) => None,
         Err(error) if results.readings.is_empty() && error != GpuError::Cancelled => {
@@ -82,15 +85,15 @@ async fn profile_run(
     run: &mut Run<'_>,
     options: &ProfileOptions,
     tunings: &mut Tunings,
-    pace: &mut Pace<'_>,
+    budget: &mut Budget<'_>,
     results: &mut Results,
 ) -> Result<(), GpuError> {
     // Preparing comes first, so that a graph which cannot run is refused at once.
-    pace.begin("Planning", [0.0, 0.15]);
-    let mut program = run.prepare(tunings, &mut pace.observer()).await?;
-    pace.begin("Calibrating the device", [0.15, 0.25]);
-    pace.allot(pace.deadline(CALIBRATION_PART), 1);
-    let mut meter = Meter::new(gpu, pace).await?;
+    budget.begin("Planning", [0.0, 0.15]);
+    let mut program = run.prepare(tunings, &mut budget.observer()).await?;
+    budget.begin("Calibrating the device", [0.15, 0.25]);
+    budget.allot(budget.deadline(CALIBRATION_PART), 1);
+    let mut meter = Meter::new(gpu, budget).await?;
     results.measurement.calibration = Some(match &options.calibration {
         Some(calibration) => calibration.clone(),
         None => meter.calibrate().await?,
@@ -99,7 +102,7 @@ async fn profile_run(
         let part = if run.is_last() { 1.0 } else { EARLY_PROGRAM_PART };
         let mut profiler = Profiler { meter: &mut meter, results, part, distinct: Vec::new() };
         let tuned = if options.tune { profiler.tune(&mut program, tunings).await } else { Ok(()) };
-        profiler.enter(&program, tunings);
+        profiler.add_launches(&program, tunings);
         tuned?;
         profiler.time_kernels(&program).await?;
         profiler.time_program(&program).await?;
@@ -109,27 +112,36 @@ async fn profile_run(
             return Ok(());
         }
         // Repeats have spoilt the results of kernels that work in place.
-        program.execute(gpu, &mut meter.pace.observer()).await?;
+        program.execute(gpu, &mut meter.budget.observer()).await?;
         run.collect(&program).await?;
         drop(program);
-        program = run.prepare(tunings, &mut meter.pace.observer()).await?;
+        program = run.prepare(tunings, &mut meter.budget.observer()).await?;
     }
+}
+
+/// The launches of a program that share a shader.
+#[derive(Default)]
+struct SameShader {
+    launches: Vec<usize>,
+    predicted_ns: f64,
 }
 
 /// Measures one program of a run.
 struct Profiler<'p, 'a, 'w> {
     meter: &'p mut Meter<'a, 'w>,
     results: &'p mut Results,
+    /// The share of each stage's time that this program may spend.
     part: f64,
     /// For each launch, its position in `results.readings`.
     distinct: Vec<usize>,
 }
 
 impl Profiler<'_, '_, '_> {
-    /// Gives the stage's deadline.
+    /// Starts a stage that covers `shares` of the progress and may take `part` of the time that is
+    /// left. Gives its deadline.
     fn begin(&mut self, stage: &'static str, shares: [f64; 2], part: f64) -> f64 {
-        self.meter.pace.begin(stage, shares.map(|share| share * self.part));
-        self.meter.pace.deadline(part * self.part)
+        self.meter.budget.begin(stage, shares.map(|share| share * self.part));
+        self.meter.budget.deadline(part * self.part)
     }
 
     async fn tune(
@@ -138,17 +150,18 @@ impl Profiler<'_, '_, '_> {
         tunings: &mut Tunings,
     ) -> Result<(), GpuError> {
         let deadline = self.begin("Tuning kernels", [0.25, 0.5], TUNING_PART);
-        let (groups, meter) = (self.worth_tuning(program), &mut *self.meter);
+        let groups = self.worth_tuning(program);
+        let meter = &mut *self.meter;
         let gpu = meter.gpu;
         for (done, launches) in groups.iter().enumerate() {
-            if meter.pace.has_passed(deadline) {
+            if meter.budget.has_passed(deadline) {
                 break;
             }
-            meter.pace.advance(done, groups.len());
-            meter.pace.allot(deadline, 1);
+            meter.budget.advance(done, groups.len());
+            meter.budget.allot(deadline, 1);
             for &index in launches {
                 let time = async |candidate: &Dispatch| {
-                    if meter.pace.has_passed(deadline) {
+                    if meter.budget.has_passed(deadline) {
                         return Ok(ControlFlow::Break(()));
                     }
                     let timing = meter
@@ -169,20 +182,26 @@ impl Profiler<'_, '_, '_> {
     /// The launches of each distinct kernel, with the most predicted time first.
     fn worth_tuning(&self, program: &Prepared) -> Vec<Vec<usize>> {
         let Some(rates) = self.results.measurement.rates() else { return Vec::new() };
-        let mut groups: FxHashMap<&str, (f64, Vec<usize>)> = FxHashMap::default();
+        let mut groups: FxHashMap<&str, SameShader> = FxHashMap::default();
         for (index, kernel) in program.plan.kernels.iter().enumerate() {
             let group = groups.entry(&program.dispatches[index].shader.source).or_default();
-            group.0 += rates.predicted_ns(kernel.flops(), kernel.bytes);
-            group.1.push(index);
+            group.predicted_ns += rates.predicted_ns(kernel.flops(), kernel.bytes);
+            group.launches.push(index);
         }
         let mut groups: Vec<_> = groups.into_values().collect();
-        groups.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        let least = MIN_TUNED_SHARE * groups.iter().map(|group| group.0).sum::<f64>();
-        groups.into_iter().filter(|group| group.0 >= least).map(|group| group.1).collect()
+        groups.sort_by(|a, b| {
+            b.predicted_ns.total_cmp(&a.predicted_ns).then_with(|| a.launches.cmp(&b.launches))
+        });
+        let least = MIN_TUNED_SHARE * groups.iter().map(|group| group.predicted_ns).sum::<f64>();
+        groups
+            .into_iter()
+            .filter(|group| group.predicted_ns >= least)
+            .map(|group| group.launches)
+            .collect()
     }
 
     /// Adds the program's launches to the results.
-    fn enter(&mut self, program: &Prepared, tunings: &Tunings) {
+    fn add_launches(&mut self, program: &Prepared, tunings: &Tunings) {
         let known = self.results.readings.len();
         self.distinct = self.results.add_program(program);
         for index in self.first_launches(|distinct| distinct >= known) {
@@ -191,7 +210,7 @@ impl Profiler<'_, '_, '_> {
         }
     }
 
-    /// Of the distinct kernels that are `wanted`.
+    /// The first launch of each distinct kernel that is `wanted`.
     fn first_launches(&self, wanted: impl Fn(usize) -> bool) -> Vec<usize> {
         let mut seen = rustc_hash::FxHashSet::default();
         let is_first =
@@ -217,7 +236,7 @@ impl Profiler<'_, '_, '_> {
 
     async fn time_program(&mut self, program: &Prepared) -> Result<(), GpuError> {
         let deadline = self.begin("Timing the whole graph", [0.7, 0.8], GRAPH_PART);
-        self.meter.pace.allot(deadline, 1);
+        self.meter.budget.allot(deadline, 1);
         let submissions = self.submissions(0..self.distinct.len());
         let parts: Vec<_> =
             submissions.into_iter().map(|range| recorder(&program.dispatches[range])).collect();
@@ -232,23 +251,21 @@ impl Profiler<'_, '_, '_> {
     async fn count_occupancy(&mut self, program: &Prepared) -> Result<(), GpuError> {
         let deadline = self.begin("Counting live workgroups", [0.8, 1.0], OCCUPANCY_PART);
         let calibration = self.results.measurement.calibration.as_ref();
-        let most_invocations = calibration.map_or(0, |it| it.resident_invocations);
+        let resident_invocations = calibration.map_or(0, |it| it.resident_invocations);
         let firsts =
             self.first_launches(|distinct| self.results.readings[distinct].live_groups.is_none());
         for (done, &index) in firsts.iter().enumerate() {
-            if self.meter.pace.has_passed(deadline) {
-                self.meter.pace.ran_out = true;
+            if self.meter.budget.has_passed(deadline) {
+                self.meter.budget.ran_out = true;
                 break;
             }
             self.run_up_to(program, &firsts, done, deadline).await?;
-            let (readings, shader) = (
-                &mut self.results.readings[self.distinct[index]],
-                &program.dispatches[index].shader,
-            );
+            let readings = &mut self.results.readings[self.distinct[index]];
+            let shader = &program.dispatches[index].shader;
             let residency = self.meter.residency(
                 shader.workgroup_size,
                 shader.workgroup_bytes,
-                most_invocations,
+                resident_invocations,
             );
             readings.residency = Some(residency.await?);
             let time_ns = readings.timing.map(|timing| timing.median_ns);
@@ -265,7 +282,7 @@ impl Profiler<'_, '_, '_> {
         done: usize,
         deadline: f64,
     ) -> Result<(), GpuError> {
-        self.meter.pace.advance(done, stops.len());
+        self.meter.budget.advance(done, stops.len());
         if done == 0 {
             program.write_inputs(self.meter.gpu).await?;
         }
@@ -273,13 +290,14 @@ impl Profiler<'_, '_, '_> {
         for range in self.submissions(start..stops[done]) {
             self.meter.launch(&recorder(&program.dispatches[range])).await?;
         }
-        self.meter.pace.allot(deadline, stops.len() - done);
+        self.meter.budget.allot(deadline, stops.len() - done);
         Ok(())
     }
 
     /// Cuts `launches` into short submissions, by the times that have been measured.
     fn submissions(&self, launches: Range<usize>) -> Vec<Range<usize>> {
-        let (mut ranges, mut length): (Vec<Range<usize>>, f64) = (Vec::new(), 0.0);
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        let mut length = 0.0;
         for index in launches {
             let time =
                 self.results.readings[self.distinct[index]].timing.map_or(0.0, |it| it.median_ns);

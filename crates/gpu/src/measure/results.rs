@@ -6,7 +6,7 @@ use tensorscope_report::{KernelDetail, KernelOccupancyStats, Measurement, record
 
 use super::figures::{self, Readings, percent, rounded};
 use super::sampling::Timing;
-use crate::Prepared;
+use crate::run::Prepared;
 use crate::wgsl::Shader;
 
 /// The results of one run.

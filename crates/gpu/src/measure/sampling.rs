@@ -43,7 +43,8 @@ impl Timing {
         let last = samples.len().checked_sub(1)?;
         let quantile = |share: f64| {
             let at = share * last as f64;
-            let (below, above) = (samples[at.floor() as usize], samples[at.ceil() as usize]);
+            let below = samples[at.floor() as usize];
+            let above = samples[at.ceil() as usize];
             below + (above - below) * at.fract()
         };
         Some(Timing {
@@ -81,7 +82,8 @@ pub async fn time<W: Stopwatch>(
 /// Grows the count gradually, so that no submission is much longer than it has to be.
 async fn find_repeats<W: Stopwatch>(watch: &mut W) -> Result<Option<(u32, f64)>, W::Error> {
     let needed = needed_span_ns(watch.step_ns());
-    let (mut repeats, mut bad_readings) = (1, 0);
+    let mut repeats = 1;
+    let mut bad_readings = 0;
     while bad_readings < MAX_SAMPLES {
         let Some(span) = watch.span(repeats).await? else {
             bad_readings += 1;

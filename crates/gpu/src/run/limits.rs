@@ -3,7 +3,8 @@
 use tensorscope_graph::Graph;
 use tensorscope_plan::{Kernel, Plan, PlanBuffer};
 
-use crate::{Gpu, GpuError};
+use crate::device::Gpu;
+use crate::error::GpuError;
 
 pub(super) fn check(gpu: &Gpu, graph: &Graph, plan: &Plan) -> Result<(), GpuError> {
     let bindings = u64::from(gpu.fuse_options.max_storage_bindings);

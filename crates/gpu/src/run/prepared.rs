@@ -8,9 +8,11 @@ use tensorscope_plan::{Kernel, Plan};
 use tensorscope_prim::BufferId;
 use web_time::Instant;
 
-use super::{Observer, Phase, report, transfer};
+use super::progress::{Observer, Phase, report};
+use super::transfer;
+use crate::device::{DeviceBuffer, Gpu, Pipeline};
+use crate::error::GpuError;
 use crate::wgsl::{self, Shader, Variant, bound_reads};
-use crate::{DeviceBuffer, Gpu, GpuError, Pipeline};
 
 /// Longer submissions make the page unresponsive and risk the system's watchdog.
 pub(crate) const MAX_SUBMISSION_NS: f64 = 100e6;
@@ -68,10 +70,11 @@ impl Prepared {
         self.write_inputs(gpu).await?;
         let mut budget =
             if gpu.adapter.is_software { FIRST_SOFTWARE_BUDGET } else { FIRST_HARDWARE_BUDGET };
-        let (mut done, total) = (0, self.dispatches.len());
+        let total = self.dispatches.len();
+        let mut done = 0;
         while done < total {
             report(observe, Phase::Running, done, total)?;
-            let (count, cost) = batch(&self.plan.kernels[done..], budget);
+            let Batch { count, cost } = Batch::within(&self.plan.kernels[done..], budget);
             let started = Instant::now();
             gpu.submit(|encoder| {
                 let mut pass = encoder.begin_compute_pass(&Default::default());
@@ -96,11 +99,10 @@ impl Prepared {
     /// What a buffer of the plan holds now, unless it is a weight.
     pub async fn read(&self, gpu: &Gpu, id: BufferId) -> Result<Tensor, GpuError> {
         let buffer = &self.plan.buffers[&id];
-        let (dtype, shape) = (buffer.dtype, &buffer.shape);
         let Some([piece]) = self.buffers.get(&id).map(Vec::as_slice) else {
-            return Ok(Tensor::zeros(dtype, shape)?);
+            return Ok(Tensor::zeros(buffer.dtype, &buffer.shape)?);
         };
-        let convert = |bytes: &[u8]| transfer::from_words(bytes, dtype, shape);
+        let convert = |bytes: &[u8]| transfer::from_words(bytes, buffer.dtype, &buffer.shape);
         Ok(gpu.read(piece, 4 * buffer.element_count(), convert).await??)
     }
 
@@ -111,7 +113,8 @@ impl Prepared {
         index: usize,
         counters: &DeviceBuffer,
     ) -> Result<Dispatch, GpuError> {
-        let (kernel, variant) = (&self.plan.kernels[index], self.dispatches[index].variant);
+        let kernel = &self.plan.kernels[index];
+        let variant = self.dispatches[index].variant;
         let shader = wgsl::shader(kernel, &self.plan, &variant, &gpu.target, true);
         let shader =
             shader.ok_or_else(|| GpuError::Refused(format!("{} has no shader", kernel.name)))?;
@@ -126,15 +129,25 @@ impl Prepared {
     }
 }
 
-/// How many of the first kernels fit `budget`, one at least, and what they cost.
-fn batch(kernels: &[Kernel], budget: f64) -> (usize, f64) {
-    let (mut count, mut total) = (0, 0.0);
-    for kernel in kernels.iter().take(MAX_DISPATCHES) {
-        let cost = kernel.flops() as f64 + kernel.bytes as f64;
-        if count > 0 && total + cost > budget {
-            break;
+/// The kernels of one submission.
+struct Batch {
+    count: usize,
+    /// FLOPs and bytes.
+    cost: f64,
+}
+
+impl Batch {
+    /// As many of the first kernels as fit `budget`, and one at least.
+    fn within(kernels: &[Kernel], budget: f64) -> Batch {
+        let mut batch = Batch { count: 0, cost: 0.0 };
+        for kernel in kernels.iter().take(MAX_DISPATCHES) {
+            let cost = kernel.flops() as f64 + kernel.bytes as f64;
+            if batch.count > 0 && batch.cost + cost > budget {
+                break;
+            }
+            batch.count += 1;
+            batch.cost += cost;
         }
-        (count, total) = (count + 1, total + cost);
+        batch
     }
-    (count, total)
 }

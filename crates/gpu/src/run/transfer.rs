@@ -6,7 +6,7 @@ use tensorscope_graph::{DType, Scalar, Tensor, TensorError};
 use tensorscope_plan::{device_compute_type, saturate};
 use tensorscope_prim::ComputeType;
 
-use crate::{DeviceBuffer, Gpu};
+use crate::device::{DeviceBuffer, Gpu};
 
 /// The type of an unpacked element on the device.
 pub(crate) fn word_type(dtype: DType) -> DType {

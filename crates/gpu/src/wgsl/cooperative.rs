@@ -1,35 +1,68 @@
-//! Sharing out work: each item goes to a team of one or more invocations in one workgroup.
+//! Dividing work among invocations.
+//!
+//! A work item, such as a row or a tile, goes to a cooperative group: one or more invocations of a
+//! workgroup that split the item's inner loop and then reduce their partial results. With eight
+//! invocations and a split of four:
+//!
+//! ```text
+//! local invocation      0  1  2  3  4  5  6  7
+//!
+//! contiguous     item   a  a  a  a  b  b  b  b     where memory is contiguous along the loop
+//!                rank   0  1  2  3  0  1  2  3
+//!
+//! interleaved    item   a  b  a  b  a  b  a  b     where it is contiguous from item to item
+//!                rank   0  0  1  1  2  2  3  3
+//! ```
+//!
+//! Either way, neighbouring invocations load neighbouring elements.
 
-use tensorscope_graph::Scalar;
 use tensorscope_plan::ExprId;
 use tensorscope_prim::{ComputeType, ReduceOp};
 
-use super::writer::{Value, Writer};
-use super::{Variant, scalar};
+use super::scalar;
+use super::variant::Variant;
+use super::writer::Writer;
 
 /// Partial results that one invocation reads after one barrier.
 const RADIX: u64 = 16;
 
-/// One invocation's place.
+/// A cooperative group, as one of its invocations sees it.
 pub struct CooperativeGroup {
     pub item: ExprId,
-    /// Its number within the team.
+    /// The invocation's number within the group.
     pub rank: ExprId,
-    /// False where it only repeats the last item, to keep the barriers uniform.
+    /// False where the group only repeats the last item, to keep the barriers uniform.
     pub is_active: ExprId,
-    /// Whether it is the one that stores what the team has combined.
+    /// Whether this invocation stores what the group has reduced.
     pub is_leader: ExprId,
-    size: u64,
-    /// From one member to the next, in the workgroup.
+    pub size: u64,
+    /// The distance in the workgroup from one member to the next.
     stride: u64,
-    workgroup: u64,
+    pub workgroup_size: u64,
 }
 
-/// A position in a loop, and whether it is inside the loop's bounds.
+/// An index, and whether it is inside its bounds.
 #[derive(Clone, Copy)]
 pub struct GuardedIndex {
     pub index: ExprId,
     pub guard: ExprId,
+}
+
+/// A loop over `0..length` that a cooperative group splits. With two members and a width of four:
+///
+/// ```text
+/// index       0 1 2 3   4 5 6 7   8 9 10 11   12 13 14 15
+/// rank           0         1          0            1
+/// iteration      0         0          1            1
+/// ```
+#[derive(Clone, Copy)]
+pub struct SplitLoop {
+    pub length: u64,
+    /// The neighbouring indices that a member takes in one iteration.
+    pub width: u64,
+    /// Whether to write out every iteration, so that what one pass over the indices loads stays in
+    /// registers for the next.
+    pub unrolled: bool,
 }
 
 /// What a skeleton needs launched.
@@ -40,120 +73,135 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Counts tiles that overhang an extent.
+    /// Accounts for the last tile, which may overhang `extent`.
     pub fn tiled(self, extent: u64, tile: u64) -> Launch {
         Launch { fill: self.fill * extent as f64 / extent.next_multiple_of(tile) as f64, ..self }
     }
 }
 
 impl Writer<'_> {
-    /// Gives each of `items` to a team.
-    pub(super) fn share(
+    /// Gives each of `items` to a cooperative group, which runs `body`.
+    pub fn distribute(
         &mut self,
         items: u64,
         variant: &Variant,
         body: impl FnOnce(&mut Self, &CooperativeGroup),
     ) -> Launch {
-        let (workgroup, size) = (variant.workgroup, variant.team);
-        let teams = workgroup / size;
-        let local = self.index_for(workgroup, "local");
-        let (slot, rank, stride) = if variant.interleaved {
-            let (rank, slot) = self.exprs.div_rem(local, teams as i64);
-            (slot, rank, teams)
-        } else {
-            let (slot, rank) = self.exprs.div_rem(local, size as i64);
-            (slot, rank, 1)
-        };
-        let (number, is_active) = self.numbered(items, teams, slot);
-        let item = self.index_for(items, format_args!("min({number}, {}i)", items - 1));
+        let groups_per_workgroup = variant.workgroup / variant.split;
+        let local = self.index_for(variant.workgroup, "local");
+        let divisor = if variant.interleaved { groups_per_workgroup } else { variant.split };
+        let (quotient, remainder) = self.exprs.div_rem(local, divisor as i64);
+        let slot = if variant.interleaved { remainder } else { quotient };
+        let rank = if variant.interleaved { quotient } else { remainder };
+
+        let item = self.work_item(items, groups_per_workgroup, slot);
         let is_first = self.exprs.below(rank, 1);
-        let is_leader = self.both(is_active, is_first);
-        let team = CooperativeGroup { item, rank, is_active, is_leader, size, stride, workgroup };
-        if size == 1 {
-            let always = self.exprs.constant(Scalar::Bool(true), ComputeType::Bool);
-            self.when(is_active, |w| {
-                body(w, &CooperativeGroup { is_active: always, is_leader: always, ..team })
-            });
+        let group = CooperativeGroup {
+            item: item.index,
+            rank,
+            is_active: item.guard,
+            is_leader: self.exprs.and(item.guard, is_first),
+            size: variant.split,
+            stride: if variant.interleaved { groups_per_workgroup } else { 1 },
+            workgroup_size: variant.workgroup,
+        };
+        if group.size == 1 {
+            // A group of one meets no barrier, so a spare invocation can skip the whole body.
+            let always = self.exprs.bool(true);
+            let group = CooperativeGroup { is_active: always, is_leader: always, ..group };
+            self.when(item.guard, |w| body(w, &group));
         } else {
-            body(self, &team);
+            body(self, &group);
         }
-        Launch { workgroups: items.div_ceil(teams), fill: 1.0 }.tiled(items, teams)
+        let workgroups = items.div_ceil(groups_per_workgroup);
+        Launch { workgroups, fill: 1.0 }.tiled(items, groups_per_workgroup)
     }
 
-    /// The number of this workgroup's item at `slot`, and whether there is such an item.
-    pub(super) fn numbered(&mut self, items: u64, per_group: u64, slot: ExprId) -> (Value, ExprId) {
-        let [x, y] = self.target.grid(items.div_ceil(per_group));
-        let group =
+    /// The item at `slot` among this workgroup's. Past the end it is the last item, and the guard
+    /// is false.
+    pub fn work_item(&mut self, items: u64, per_workgroup: u64, slot: ExprId) -> GuardedIndex {
+        let [x, y] = self.target.grid(items.div_ceil(per_workgroup));
+        let workgroup =
             self.index_for(x.saturating_mul(y), format_args!("i32(group.x + group.y * {x}u)"));
-        let number = self.exprs.sum([(group, per_group as i64), (slot, 1)], 0);
-        (self.value(number), self.exprs.below(number, items))
+        let number = self.exprs.mul_add(workgroup, per_workgroup, slot);
+        let unclamped = self.value(number);
+        let guard = self.exprs.below(number, items);
+        let index = self.index_for(items, format_args!("min({unclamped}, {}i)", items - 1));
+        GuardedIndex { index, guard }
     }
 
-    /// The `width` points from `start * width`, in a loop of `length`.
-    pub(super) fn run_of(&mut self, start: ExprId, width: u64, length: u64) -> Vec<GuardedIndex> {
-        let points = (0..width).filter_map(|offset| {
-            let index = self.exprs.scaled(start, width, offset);
-            // Written so that points which stand or fall together have one guard.
-            let guard = self.exprs.below(start, length.checked_sub(offset)?.div_ceil(width));
-            let is_outside = self.exprs.as_constant(guard) == Some(Scalar::Bool(false));
-            (!is_outside).then_some(GuardedIndex { index, guard })
-        });
-        points.collect()
+    /// The indices of chunk `number`, when `0..length` is cut into chunks of `width`. Those that
+    /// can never be inside are left out.
+    pub fn chunk(&mut self, number: ExprId, width: u64, length: u64) -> Vec<GuardedIndex> {
+        let mut indices = Vec::new();
+        for offset in 0..width {
+            let index = self.exprs.scaled(number, width, offset);
+            let Some(remaining) = length.checked_sub(offset) else { continue };
+            // A bound on the chunk's number, so that indices which leave the range together share
+            // one guard.
+            let guard = self.exprs.below(number, remaining.div_ceil(width));
+            if !self.exprs.is_false(guard) {
+                indices.push(GuardedIndex { index, guard });
+            }
+        }
+        indices
     }
 
-    /// Has a team cover `0..length`, each member taking `width` neighbours at a time. With
-    /// `unrolled` there is no loop, so what one sweep loads stays in registers for the next.
-    pub(super) fn sweep(
+    /// Runs `body` on each chunk of the loop that falls to this member of `group`.
+    pub fn split_loop(
         &mut self,
-        team: &CooperativeGroup,
-        length: u64,
-        width: u64,
-        unrolled: bool,
+        group: &CooperativeGroup,
+        shape: SplitLoop,
         mut body: impl FnMut(&mut Self, &[GuardedIndex]),
     ) {
-        let mut turn = |w: &mut Self, number: ExprId| {
-            let start = w.exprs.sum([(number, team.size as i64), (team.rank, 1)], 0);
-            let points = w.run_of(start, width, length);
-            body(w, &points);
+        let mut iterate = |w: &mut Self, iteration: ExprId| {
+            let number = w.exprs.mul_add(iteration, group.size, group.rank);
+            let indices = w.chunk(number, shape.width, shape.length);
+            body(w, &indices);
         };
-        let looped = if unrolled { 0 } else { length / (width * team.size) };
-        self.repeat(looped, &mut turn);
-        for number in looped..length.div_ceil(width * team.size) {
-            let number = self.exprs.int(number as i64);
-            turn(self, number);
+        // A partial last iteration is peeled off, so that the loop itself needs no guards.
+        let per_iteration = shape.width * group.size;
+        let looped = if shape.unrolled { 0 } else { shape.length / per_iteration };
+        self.repeat(looped, &mut iterate);
+        for iteration in looped..shape.length.div_ceil(per_iteration) {
+            let iteration = self.exprs.int(iteration as i64);
+            iterate(self, iteration);
         }
     }
 
-    /// Gives every member of the team `op` over all their values. Vectors can only be summed.
-    pub(super) fn combine(
+    /// Gives every member of `group` the result of `op` over all their values: by shuffles as far
+    /// as a subgroup reaches, and through workgroup memory beyond. Vectors can only be summed.
+    pub fn all_reduce(
         &mut self,
-        team: &CooperativeGroup,
+        group: &CooperativeGroup,
         op: ReduceOp,
         compute_type: ComputeType,
         width: usize,
         value: &str,
     ) -> String {
-        let (mut value, mut distance) = (value.to_owned(), team.stride);
-        let end = team.stride * team.size;
+        let mut value = value.to_owned();
+        let mut distance = group.stride;
+        let end = group.stride * group.size;
         while distance < end.min(self.target.subgroup_size) {
             let other = self.snapshot(format_args!("subgroupShuffleXor({value}, {distance}u)"));
-            value = self
-                .snapshot(scalar::accumulate(op, compute_type, &value, &other.text))
-                .to_string();
+            let combined = scalar::accumulate(op, compute_type, &value, &other.text);
+            value = self.snapshot(combined).to_string();
             distance *= 2;
         }
         let array = format!("partials_{}x{width}", scalar::type_of(compute_type));
         while distance < end {
             let radix = RADIX.min(end / distance);
-            self.shared_array(&array, compute_type, width, team.workgroup);
+            self.workgroup_array(&array, compute_type, width, group.workgroup_size);
             self.line(format_args!("{array}[local] = {value};"));
-            self.line("workgroupBarrier();");
+            self.barrier();
             let first = self.snapshot(format_args!("local & ~{}i", (radix - 1) * distance));
-            let parts = (1..radix).map(|k| format!("{array}[{first} + {}i]", k * distance));
-            let fold =
-                |total: String, part: String| scalar::accumulate(op, compute_type, &total, &part);
-            value = self.snapshot(parts.fold(format!("{array}[{first}]"), fold)).to_string();
-            self.line("workgroupBarrier();");
+            let mut combined = format!("{array}[{first}]");
+            for k in 1..radix {
+                let part = format!("{array}[{first} + {}i]", k * distance);
+                combined = scalar::accumulate(op, compute_type, &combined, &part);
+            }
+            value = self.snapshot(combined).to_string();
+            self.barrier();
             distance *= radix;
         }
         value

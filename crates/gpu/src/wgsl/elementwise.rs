@@ -1,105 +1,63 @@
-//! The skeletons that need no loop: maps and scatters.
+//! Maps, gathers, copies and Concat.
+//!
+//! A work item is a few neighbouring elements of one piece, and belongs to one invocation. The
+//! pieces' items are numbered on end. With a tile of four, and pieces of eight and three elements:
+//!
+//! ```text
+//!           piece 0               piece 1
+//!         +---------+---------+  +---+---+---+
+//! item    |    0    |    1    |  | 2 | 3 | 4 |
+//!         +---------+---------+  +---+---+---+
+//!           four each, as a vec4   one each, since four does not divide three
+//! ```
 
-use tensorscope_graph::Scalar;
-use tensorscope_plan::{ExprId, Piece, Store, Substitution, device_compute_type};
-use tensorscope_prim::{BinaryOp, ComputeType, ReduceOp};
+use tensorscope_plan::{ExprId, Piece};
 
-use super::buffers::GuardedStore;
 use super::cooperative::Launch;
+use super::variant::Variant;
 use super::writer::Writer;
-use super::{Variant, scalar};
+
+/// A piece, cut into work items.
+struct TiledPiece<'a> {
+    piece: &'a Piece,
+    items: u64,
+    /// The elements in one item.
+    width: u64,
+}
 
 impl Writer<'_> {
-    pub(super) fn written(
-        &mut self,
-        store: Store,
-        at: &mut Substitution,
-        guard: ExprId,
-    ) -> GuardedStore {
-        let [position, value] = [store.position, store.value].map(|x| self.exprs.substitute(x, at));
-        GuardedStore { position, value, guard }
-    }
+    pub fn elementwise(&mut self, pieces: &[Piece], variant: &Variant) -> Launch {
+        let tile = variant.tile.columns;
+        let mut tiled_pieces = Vec::new();
+        for piece in pieces {
+            let elements = self.exprs.count(&piece.axes);
+            let width = if elements.is_multiple_of(tile) { tile } else { 1 };
+            tiled_pieces.push(TiledPiece { piece, items: elements / width, width });
+        }
+        let items = tiled_pieces.iter().map(|tiled| tiled.items).sum();
 
-    pub(super) fn elementwise(&mut self, pieces: &[Piece], variant: &Variant) -> Launch {
-        let sizes = pieces.iter().map(|piece| {
-            let count = self.exprs.count(&piece.axes);
-            let width = if count.is_multiple_of(variant.tile[1]) { variant.tile[1] } else { 1 };
-            (count / width, width)
-        });
-        let sizes: Vec<(u64, u64)> = sizes.collect();
-        self.share(sizes.iter().map(|(items, _)| items).sum(), variant, |w, team| {
-            let mut start = 0;
-            for (piece, (items, width)) in pieces.iter().zip(sizes) {
-                let own = w.exprs.sum([(team.item, 1)], -start);
-                let zero = w.exprs.int(0);
-                let (from, to) =
-                    (w.exprs.binary(BinaryOp::Le, zero, own), w.exprs.below(own, items));
-                let is_own = w.both(from, to);
-                w.when(is_own, |w| {
-                    let own = w.value(own);
-                    let item = w.index_for(items, own);
-                    let points = w.run_of(item, width, items * width);
-                    let writes = points.into_iter().map(|point| {
-                        let mut at = w.placed(&Substitution::default(), &piece.axes, point.index);
-                        w.written(piece.store, &mut at, point.guard)
-                    });
-                    let writes: Vec<GuardedStore> = writes.collect();
-                    w.store(&writes);
-                });
-                start += items as i64;
+        self.distribute(items, variant, |w, group| {
+            let mut first_item = 0;
+            for tiled in &tiled_pieces {
+                let item = w.exprs.sum([(group.item, 1)], -first_item);
+                let after_start = w.exprs.non_negative(item);
+                let before_end = w.exprs.below(item, tiled.items);
+                let is_in_piece = w.exprs.and(after_start, before_end);
+                w.when(is_in_piece, |w| w.store_item(tiled, item));
+                first_item += tiled.items as i64;
             }
         })
     }
 
-    pub(super) fn scatter(
-        &mut self,
-        piece: &Piece,
-        combine: Option<ReduceOp>,
-        variant: &Variant,
-    ) -> Launch {
-        self.share(self.exprs.count(&piece.axes), variant, |w, team| {
-            let mut at = w.placed(&Substitution::default(), &piece.axes, team.item);
-            let mut write = w.written(piece.store, &mut at, team.is_active);
-            let zero = w.exprs.constant(Scalar::Int(0), ComputeType::Int);
-            write.guard = w.exprs.binary(BinaryOp::Le, zero, write.position);
-            match combine {
-                Some(op) => w.when(write.guard, |w| w.combine_into_output(op, write)),
-                None => w.store(&[write]),
-            }
-        })
-    }
-
-    /// WGSL has no atomic arithmetic on floats, so every type retries an exchange.
-    fn combine_into_output(&mut self, op: ReduceOp, write: GuardedStore) {
-        self.buffers.output_is_atomic = true;
-        let dtype = self.buffers.output().dtype;
-        let (compute_type, position) = (device_compute_type(dtype), self.value(write.position));
-        self.value(write.value);
-        let seen = self.variable("seen", format_args!("atomicLoad(&output[{position}])"));
-        self.block("loop", |w| {
-            let old = match compute_type {
-                ComputeType::Bool => w.expr_for(compute_type, format_args!("{seen} != 0u")),
-                _ => w.expr_for(
-                    compute_type,
-                    format_args!("bitcast<{}>({seen})", scalar::type_of(compute_type)),
-                ),
-            };
-            let new = w.exprs.binary(op.binary(), old, write.value);
-            let new = w.wrapped(new);
-            let new = w.as_word(new);
-            let new = w.value(new);
-            let exchange = format!(
-                "atomicCompareExchangeWeak(&output[{position}], {seen}, bitcast<u32>({new}))"
-            );
-            let outcome = w.snapshot(exchange);
-            w.line(format_args!("if {outcome}.exchanged {{ break; }}"));
-            w.line(format_args!("{seen} = {outcome}.old_value;"));
-        });
-    }
-
-    /// An accumulated value as the output's type holds it. Floats keep their precision.
-    pub(super) fn wrapped(&mut self, value: ExprId) -> ExprId {
-        let dtype = self.buffers.output().dtype;
-        if dtype.is_float() { value } else { self.exprs.cast(dtype, value) }
+    fn store_item(&mut self, tiled: &TiledPiece, item: ExprId) {
+        // Inside the piece's branch the item has a narrower range.
+        let item = self.value(item);
+        let item = self.index_for(tiled.items, item);
+        let mut stores = Vec::new();
+        for element in self.chunk(item, tiled.width, tiled.items * tiled.width) {
+            let mut at = self.axes_at(&tiled.piece.axes, element.index);
+            stores.push(self.store_at(tiled.piece.store, &mut at, element.guard));
+        }
+        self.write_stores(&stores);
     }
 }

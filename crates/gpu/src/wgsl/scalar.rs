@@ -174,3 +174,8 @@ pub fn quotient(x: &str, divisor: i64, most: i64) -> String {
     });
     exact.unwrap_or_else(|| format!("i32(u32({x}) / {}u)", divisor as u32))
 }
+
+/// Part `k` of a scalar or a vector of `width`.
+pub fn component(vector: &str, width: usize, k: usize) -> String {
+    if width == 1 { vector.to_owned() } else { format!("{vector}.{}", &"xyzw"[k..=k]) }
+}

@@ -4,6 +4,7 @@ mod arithmetic;
 mod cases;
 mod limits;
 mod measuring;
+mod released;
 mod running;
 mod skeletons;
 

@@ -31,7 +31,7 @@ fn scans_sorts_and_scatters_match_the_cpu() {
 }
 
 #[test]
-fn teams_combine_without_subgroups() {
+fn cooperative_groups_reduce_without_subgroups() {
     let options = GpuOptions { no_subgroups: true, ..GpuOptions::default() };
     let gpu = gpu_with(GpuOptions { hardware_kernels: true, ..options });
     for (name, graph) in rows() {

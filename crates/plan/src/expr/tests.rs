@@ -5,7 +5,7 @@ use super::{ExprArena, ExprId, ExprNode, Substitution};
 #[test]
 fn a_position_survives_any_chain_of_reshapes() {
     let mut exprs = ExprArena::default();
-    let (mut indices, _) = exprs.domain(&[2, 12, 10]);
+    let mut indices = exprs.fresh_indices(&[2, 12, 10]);
     let (position, mut shape) = (exprs.ravel(&indices, &[2, 12, 10]), vec![2, 12, 10]);
     for next in [vec![2, 3, 4, 1, 10], vec![6, 40], vec![5, 3, 16], vec![240], vec![4, 6, 5, 2]] {
         (indices, shape) = (exprs.reshape(&indices, &shape, &next), next);
@@ -55,10 +55,10 @@ fn simplifying_never_changes_a_value_or_leaves_its_range() {
             let mut at = Substitution::default();
             axes.iter().zip(point).for_each(|(&axis, &value)| at.set(axis, exprs.int(value)));
             for (expr, values) in &made {
-                let (found, (low, high)) =
-                    (exprs.substitute(*expr, &mut at), exprs.range(*expr).unwrap());
+                let found = exprs.substitute(*expr, &mut at);
+                let range = exprs.range(*expr).unwrap();
                 assert_eq!(exprs.as_int(found), Some(values[number]));
-                assert!((low..=high).contains(&values[number]));
+                assert!((range.min..=range.max).contains(&values[number]));
             }
         }
     }

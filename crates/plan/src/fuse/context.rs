@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_graph::Scalar;
 use tensorscope_prim::{Buffer, BufferId, Primitive, Program, Source};
 
-use crate::{FuseOptions, PlanBuffer};
+use crate::plan::{DeviceLayout, FuseOptions};
 
 pub(super) struct Context<'a> {
     pub program: &'a Program,
@@ -45,25 +45,33 @@ impl<'a> Context<'a> {
     }
 
     fn note_map(&mut self, output: BufferId, reads: &[BufferId]) {
-        let count = self.buffer(output).element_count();
-        let (mut packed, mut is_statistic) = (Some(false), false);
-        for read in reads.iter().map(|&read| self.storage(read)) {
+        let element_count = self.buffer(output).element_count();
+        let mut reads_only_weights = true;
+        let mut reads_packed_weight = false;
+        for &read in reads {
+            let read = self.storage(read);
             let buffer = self.buffer(read);
-            let own = match buffer.source {
-                Source::Constant(_) => Some(buffer.dtype.bits() < 32),
-                _ => self.of_weights.get(&read).copied(),
-            };
-            packed = packed.zip(own).map(|(a, b)| a || b);
-            is_statistic |= self.statistics.contains(&read) && buffer.element_count() == count;
+            if matches!(buffer.source, Source::Constant(_)) {
+                reads_packed_weight |= buffer.dtype.bits() < 32;
+            } else if let Some(&is_packed) = self.of_weights.get(&read) {
+                reads_packed_weight |= is_packed;
+            } else {
+                reads_only_weights = false;
+            }
+            if self.statistics.contains(&read) && buffer.element_count() == element_count {
+                self.statistics.insert(output);
+            }
         }
-        self.of_weights.extend(packed.map(|packed| (output, packed)));
-        self.statistics.extend(is_statistic.then_some(output));
+        if reads_only_weights {
+            self.of_weights.insert(output, reads_packed_weight);
+        }
     }
 
     pub fn buffer(&self, id: BufferId) -> &'a Buffer {
         &self.program.buffers[&id]
     }
 
+    /// The buffer that holds the elements of `id`, which may be a reshape.
     pub fn storage(&self, id: BufferId) -> BufferId {
         self.aliases.get(&id).copied().unwrap_or(id)
     }
@@ -99,10 +107,11 @@ pub(super) fn immediate(buffer: &Buffer) -> Option<Scalar> {
     }
 }
 
+/// How many storage bindings it takes to read `buffer`.
 pub(super) fn bindings(buffer: &Buffer, options: &FuseOptions) -> u64 {
     match buffer.source {
         _ if immediate(buffer).is_some() => 0,
-        Source::Constant(_) => PlanBuffer::new(buffer, options).pieces,
+        Source::Constant(_) => DeviceLayout::of(buffer, options).pieces,
         _ => 1,
     }
 }

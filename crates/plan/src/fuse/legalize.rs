@@ -11,7 +11,7 @@ use tensorscope_prim::{
 
 use super::context::bindings;
 use crate::expr::signed;
-use crate::{FuseOptions, MissReason};
+use crate::plan::{FuseOptions, MissReason};
 
 /// A sum is split if it is this long, and has at most this many outputs.
 const LONG_SUM: u64 = 32_768;
@@ -23,9 +23,7 @@ pub(super) fn legalize<'p>(
     program: &'p Program,
     options: &FuseOptions,
 ) -> (Cow<'p, Program>, FxHashMap<BufferId, MissReason>) {
-    let needs_work =
-        |step: &Step| reads_too_much(program, step, options) || split_of(program, step).is_some();
-    if !program.steps.iter().any(needs_work) {
+    if program.steps.iter().all(|step| is_legal(program, step, options)) {
         return (Cow::Borrowed(program), FxHashMap::default());
     }
     let legal = Program {
@@ -40,12 +38,16 @@ pub(super) fn legalize<'p>(
         if reads_too_much(program, &step, options) {
             splitter.spill_operands(&mut step);
         }
-        if let Some((axis, parts)) = split_of(program, &step) {
-            splitter.split_sum(&mut step, axis, parts);
+        if let Some(split) = choose_split(program, &step) {
+            splitter.split_sum(&mut step, split);
         }
         splitter.program.steps.push(step);
     }
     (Cow::Owned(splitter.program), splitter.spills)
+}
+
+fn is_legal(program: &Program, step: &Step, options: &FuseOptions) -> bool {
+    !reads_too_much(program, step, options) && choose_split(program, step).is_none()
 }
 
 fn reads_too_much(program: &Program, step: &Step, options: &FuseOptions) -> bool {
@@ -57,8 +59,13 @@ fn count_bindings(program: &Program, reads: &[BufferId], options: &FuseOptions) 
     reads.iter().map(|read| bindings(&program.buffers[read], options)).sum()
 }
 
-/// Which of the step's extents to split, and into how many parts.
-fn split_of(program: &Program, step: &Step) -> Option<(usize, u64)> {
+/// Which of a step's extents to split, and into how many equal parts.
+struct Split {
+    axis: usize,
+    parts: u64,
+}
+
+fn choose_split(program: &Program, step: &Step) -> Option<Split> {
     let (Primitive::Reduce { extents, .. } | Primitive::Contract { extents, .. }) = &step.primitive
     else {
         return None;
@@ -69,9 +76,11 @@ fn split_of(program: &Program, step: &Step) -> Option<(usize, u64)> {
     if length < LONG_SUM || output.element_count() > FEW_OUTPUTS || !has_spare_axis {
         return None;
     }
-    let parts = |extent: u64| (2..=MAX_PARTS).rev().find(|&parts| extent.is_multiple_of(parts));
-    let choices = extents.iter().enumerate().rev().filter_map(|(axis, &n)| Some((axis, parts(n)?)));
-    choices.max_by_key(|&(_, parts)| parts)
+    let splits = extents.iter().enumerate().rev().filter_map(|(axis, extent)| {
+        let parts = (2..=MAX_PARTS).rev().find(|&parts| extent.is_multiple_of(parts))?;
+        Some(Split { axis, parts })
+    });
+    splits.max_by_key(|split| split.parts)
 }
 
 struct Splitter<'a> {
@@ -80,14 +89,20 @@ struct Splitter<'a> {
     spills: FxHashMap<BufferId, MissReason>,
 }
 
-/// An expression, and the buffers that it loads, sorted.
-type Bounded = (Expr, Vec<BufferId>);
+/// An expression that one kernel can bind.
+#[derive(Clone)]
+struct Bounded {
+    expr: Expr,
+    /// Sorted.
+    reads: Vec<BufferId>,
+}
 
 impl Splitter<'_> {
     /// Adds a step on behalf of `like`. Its id counts down, clear of every program's own.
     fn add(&mut self, like: &Step, primitive: Primitive, mut buffer: Buffer) -> BufferId {
         let output = BufferId(u32::MAX - self.program.steps.len() as u32);
-        (buffer.source, buffer.value) = (Source::Computed, None);
+        buffer.source = Source::Computed;
+        buffer.value = None;
         self.program.buffers.insert(output, buffer);
         self.program.steps.push(Step {
             primitive,
@@ -99,9 +114,10 @@ impl Splitter<'_> {
     }
 
     /// Leaves `step` to combine partial results, which a new step computes side by side.
-    fn split_sum(&mut self, step: &mut Step, axis: usize, parts: u64) {
+    fn split_sum(&mut self, step: &mut Step, Split { axis, parts }: Split) {
         let mut partial = self.program.buffers[&step.output].clone();
-        let (rank, dtype) = (partial.shape.len(), partial.dtype);
+        let rank = partial.shape.len();
+        let dtype = partial.dtype;
         let mut primitive = step.primitive.clone();
         let (op, extents, bodies) = match &mut primitive {
             Primitive::Reduce { op, extents, body } => (*op, extents, vec![body]),
@@ -125,8 +141,10 @@ impl Splitter<'_> {
         step.primitive = Primitive::Reduce { op, extents: vec![parts], body };
     }
 
+    /// Moves parts of the step's expressions into steps of their own, until the rest can be bound.
     fn spill_operands(&mut self, step: &mut Step) {
-        let (like, mut domain) = (step.clone(), self.program.buffers[&step.output].shape.clone());
+        let like = step.clone();
+        let mut domain = self.program.buffers[&step.output].shape.clone();
         let exprs = match &mut step.primitive {
             Primitive::Map { body } => vec![body],
             Primitive::Reduce { extents, body, .. } => {
@@ -147,7 +165,9 @@ impl Splitter<'_> {
         let mut bounded: Vec<Bounded> =
             exprs.iter().map(|expr| self.bound(expr, &like, &domain, &mut done)).collect();
         self.make_room(&mut bounded, None, &like, &domain);
-        exprs.into_iter().zip(bounded).for_each(|(expr, (bounded, _))| *expr = bounded);
+        for (expr, bounded) in exprs.into_iter().zip(bounded) {
+            *expr = bounded.expr;
+        }
     }
 
     /// `expr` with enough of its parts stored that the rest fits one kernel.
@@ -159,7 +179,7 @@ impl Splitter<'_> {
         done: &mut FxHashMap<usize, Bounded>,
     ) -> Bounded {
         if !expr.has_load() {
-            return (expr.clone(), Vec::new());
+            return Bounded { expr: expr.clone(), reads: Vec::new() };
         }
         if let Some(bounded) = done.get(&expr.identity()) {
             return bounded.clone();
@@ -168,7 +188,7 @@ impl Splitter<'_> {
             expr.kind().operands().map(|inner| self.bound(inner, step, domain, done)).collect();
         let own = if let ExprKind::Load(buffer, _) = expr.kind() { Some(*buffer) } else { None };
         let reads = self.make_room(&mut operands, own, step, domain);
-        let x: Vec<Expr> = operands.into_iter().map(|(operand, _)| operand).collect();
+        let x: Vec<Expr> = operands.into_iter().map(|operand| operand.expr).collect();
         let rebuilt = match expr.kind() {
             ExprKind::Load(buffer, _) => Expr::load(*buffer, expr.compute_type().dtype(), x),
             ExprKind::Unary(op, _) => x[0].unary(*op),
@@ -177,10 +197,10 @@ impl Splitter<'_> {
             ExprKind::Cast(dtype, _) => x[0].cast(*dtype),
             _ => expr.clone(),
         };
-        done.entry(expr.identity()).or_insert((rebuilt, reads)).clone()
+        done.entry(expr.identity()).or_insert(Bounded { expr: rebuilt, reads }).clone()
     }
 
-    /// Stores the widest of `operands` until they fit together. Gives what they then read.
+    /// Stores the operand with the most bindings until all fit together. Gives what they then read.
     fn make_room(
         &mut self,
         operands: &mut [Bounded],
@@ -189,23 +209,27 @@ impl Splitter<'_> {
         domain: &[u64],
     ) -> Vec<BufferId> {
         loop {
-            let all = operands.iter().flat_map(|(_, reads)| reads.iter().copied());
+            let all = operands.iter().flat_map(|operand| operand.reads.iter().copied());
             let mut reads: Vec<BufferId> = all.chain(own).collect();
             reads.sort_unstable();
             reads.dedup();
-            let count = |reads: &[BufferId]| count_bindings(&self.program, reads, self.options);
-            let widest = operands.iter_mut().max_by_key(|(_, reads)| count(reads));
-            match widest {
-                Some(operand)
-                    if count(&reads) > self.options.read_bindings() && count(&operand.1) > 1 =>
-                {
-                    *operand = self.spill(&operand.0, step, domain);
+            if self.bindings(&reads) <= self.options.read_bindings() {
+                return reads;
+            }
+            match operands.iter_mut().max_by_key(|operand| self.bindings(&operand.reads)) {
+                Some(widest) if self.bindings(&widest.reads) > 1 => {
+                    *widest = self.spill(&widest.expr, step, domain);
                 }
                 _ => return reads,
             }
         }
     }
 
+    fn bindings(&self, reads: &[BufferId]) -> u64 {
+        count_bindings(&self.program, reads, self.options)
+    }
+
+    /// Stores `expr` over the axes of `domain` that it uses, and gives a load of that.
     fn spill(&mut self, expr: &Expr, step: &Step, domain: &[u64]) -> Bounded {
         let is_used = |axis: usize| expr.axes() >> axis & 1 == 1;
         let shape =
@@ -215,6 +239,6 @@ impl Splitter<'_> {
         let id = self.add(step, Primitive::Map { body: expr.clone() }, buffer);
         self.spills.insert(id, MissReason::Bindings { limit: self.options.max_storage_bindings });
         let indices = (0..domain.len()).map(|k| if is_used(k) { Expr::axis(k) } else { 0.into() });
-        (Expr::load(id, dtype, indices), vec![id])
+        Bounded { expr: Expr::load(id, dtype, indices), reads: vec![id] }
     }
 }

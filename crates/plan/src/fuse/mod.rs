@@ -22,6 +22,7 @@ use crate::nest::Nest;
 use crate::plan::{FuseOptions, Kernel, MissReason, MissedFusion, Plan, PlanBuffer};
 use context::Context;
 use group::FusionGroup;
+use join::Declined;
 
 pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
     let (legal, spills) = legalize::legalize(program, options);
@@ -67,15 +68,15 @@ impl<'a> Fuser<'a> {
             readers.iter().filter_map(|reader| self.groups.remove(reader)).collect();
         let outcome = match taken.as_mut_slice() {
             [] if !is_result => Ok(()),
-            _ if is_result || !context.options.fusion => Err(None),
+            _ if is_result || !context.options.fusion => Err(Declined::NothingToGain),
             groups => join::join(context, index, groups),
         };
         for (&number, mut group) in readers.iter().zip(taken) {
-            group.mark_visited(step.output);
+            group.mark_read_visited();
             self.put(number, group);
         }
-        if let Err(reason) = outcome {
-            self.start(index, reason);
+        if let Err(declined) = outcome {
+            self.start(index, declined.miss_reason());
         }
     }
 

@@ -1,4 +1,4 @@
-use tensorscope_graph::DType::{F32, I4};
+use tensorscope_graph::DType::{F32, I4, I32};
 use tensorscope_graph::{Attrs, GraphBuilder, Op, ValueId};
 use tensorscope_ops::{Bindings, infer, lower_static};
 
@@ -166,6 +166,32 @@ fn a_long_chain_becomes_kernels_of_bounded_size() {
     assert!((2..100).contains(&plan.kernels.len()));
     assert!(plan.kernels.iter().all(|kernel| kernel.steps <= 300));
     assert!(plan.missed.iter().all(|miss| miss.reason == MissReason::ExpressionSize));
+}
+
+/// Reports hold these names. The other tests pin those of the other skeletons.
+#[test]
+fn a_kernel_is_named_after_its_skeleton_and_operators() {
+    let plan = plan(|b| {
+        let x = b.input("x", F32, "8");
+        let axis = b.scalar(I32, 0.0);
+        let sums = b.op(Op::CumSum, &[x, axis]);
+        let count = b.ints(&[3]);
+        let top = b.node(Op::TopK, &[Some(sums), Some(count)], Attrs::default(), 2);
+        let updates = b.input("updates", F32, "3");
+        let scattered = b.op(Op::ScatterElements, &[x, top[1], updates]);
+        let to = Attrs::default().with("to", I32.onnx_code());
+        vec![b.op_with(Op::BitCast, &[scattered], to)]
+    });
+    assert_eq!(
+        names(&plan),
+        [
+            "scan_CumSum",
+            "sort_TopK",
+            "map_ScatterElements",
+            "scatter_TopK_ScatterElements",
+            "opaque_BitCast"
+        ]
+    );
 }
 
 #[test]

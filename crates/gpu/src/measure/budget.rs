@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use crate::{GpuError, Phase, Progress};
+use crate::error::GpuError;
+use crate::run::{Phase, Progress};
 
 /// Hears the stage and the share of the work that is done, between submissions. It may cancel.
 pub type Watcher<'a> = &'a mut dyn FnMut(&str, f64) -> ControlFlow<()>;
 
-/// Times are nanoseconds since the start.
-pub struct Pace<'a> {
+/// Shares out the time of a measurement among its stages, and reports their progress. Times are
+/// nanoseconds since the start.
+pub struct Budget<'a> {
     started: Instant,
     budget_ns: f64,
     /// When the current piece of work should stop refining its result.
@@ -24,18 +26,16 @@ pub struct Pace<'a> {
     watch: Watcher<'a>,
 }
 
-impl<'a> Pace<'a> {
-    pub fn new(budget: Duration, watch: Watcher<'a>) -> Pace<'a> {
-        let budget_ns = budget.as_secs_f64() * 1e9;
-        let (stage, shares, share) = ("Starting", [0.0; 2], 0.0);
-        let started = Instant::now();
-        Pace {
-            started,
+impl<'a> Budget<'a> {
+    pub fn new(allowed: Duration, watch: Watcher<'a>) -> Budget<'a> {
+        let budget_ns = allowed.as_secs_f64() * 1e9;
+        Budget {
+            started: Instant::now(),
             budget_ns,
             allotted_until: budget_ns,
-            stage,
-            shares,
-            share,
+            stage: "Starting",
+            shares: [0.0; 2],
+            share: 0.0,
             ran_out: false,
             watch,
         }
@@ -46,7 +46,8 @@ impl<'a> Pace<'a> {
     }
 
     pub fn begin(&mut self, stage: &'static str, shares: [f64; 2]) {
-        (self.stage, self.shares) = (stage, shares);
+        self.stage = stage;
+        self.shares = shares;
         self.advance(0, 1);
     }
 
