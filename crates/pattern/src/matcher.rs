@@ -9,7 +9,7 @@ use tensorscope_graph::DType;
 
 use crate::{Capture, Expr, NodeExpr, Pattern};
 
-/// One attempt gives up after looking at this many operands.
+/// The search for each alternative of the root gives up after looking at this many operands.
 const MAX_VISITS: u32 = 4096;
 
 /// A graph, as the matcher sees it.
@@ -146,17 +146,28 @@ impl<O, C: Copy> Pattern<O, C> {
     where
         G: GraphView<Operator = O, Condition = C>,
     {
-        let mut found = Match { graph, captures: &self.captures, steps: SmallVec::new() };
-        let mut search = Search { graph, found: &mut found, accept, visits: 0 };
         for alternative in self.root.alternatives() {
             if let Expr::Node(expr) = alternative
-                && search.node(expr, root, None)
+                && fits(graph, expr, root)
             {
-                return Some(found);
+                let mut found = Match { graph, captures: &self.captures, steps: SmallVec::new() };
+                if (Search { graph, found: &mut found, accept, visits: 0 }).node(expr, root, None) {
+                    return Some(found);
+                }
             }
         }
         None
     }
+}
+
+/// Whether the node can match, whatever its operands are. Most attempts end here.
+fn fits<G: GraphView>(graph: G, expr: &NodeExpr<G::Operator, G::Condition>, node: G::Node) -> bool {
+    for operator in &expr.operators {
+        if graph.has_operator(node, operator) {
+            return graph.accepts_operand_count(node, expr.operands.len());
+        }
+    }
+    false
 }
 
 type ExprOf<G> = Expr<<G as GraphView>::Operator, <G as GraphView>::Condition>;
@@ -181,6 +192,7 @@ struct Search<'s, 'p, G: GraphView> {
 }
 
 impl<G: GraphView> Search<'_, '_, G> {
+    /// `node` [`fits`] `expr`.
     fn node(
         &mut self,
         expr: &NodeExpr<G::Operator, G::Condition>,
@@ -188,11 +200,6 @@ impl<G: GraphView> Search<'_, '_, G> {
         outer: Option<&Pending<G>>,
     ) -> bool {
         let graph = self.graph;
-        if !expr.operators.iter().any(|operator| graph.has_operator(node, operator))
-            || !graph.accepts_operand_count(node, expr.operands.len())
-        {
-            return false;
-        }
         self.found.steps.push(Step::Node(node));
         let in_order =
             Pending { node, operands: &expr.operands, next: 0, is_swapped: false, outer };
@@ -239,6 +246,7 @@ impl<G: GraphView> Search<'_, '_, G> {
             }
             (Expr::Node(expr), Some(value)) => {
                 if let Some(producer) = graph.producer(value, rest.node)
+                    && fits(graph, expr, producer)
                     && self.node(expr, producer, Some(rest))
                 {
                     return true;

@@ -32,7 +32,7 @@ pub(super) const RULES: &[Rule] = &[
 ///
 /// d / sqrt(variance)                       PyTorch
 /// d * factor                               PyTorch and Keras
-/// x * factor + (bias - mean * factor)      tf2onnx, where d = x - mean
+/// (bias - mean * factor) + x * factor      tf2onnx, where d = x - mean
 /// ```
 ///
 /// Keras writes `mean(d^2)` as `max(mean(d^2) - mean(d)^2, 0)`. Since its `d` is centered, the
@@ -45,7 +45,7 @@ static NORM: Pattern = Pattern::new(
      deviation   = Sqrt(variance) | Pow(variance, 0.5);
      inverse     = float (Reciprocal(deviation) | Div(1, deviation)) | Pow(variance, -0.5);
      factor      = inverse | Mul(inverse, scale);
-     Div(d, deviation) | Mul(d, factor) | Add(Mul(x, factor), Sub(bias, Mul(mean, factor)))",
+     Div(d, deviation) | Mul(d, factor) | Add(Sub(bias, Mul(mean, factor)), Mul(x, factor))",
 );
 
 /// `x - mean(x)`

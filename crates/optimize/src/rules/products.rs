@@ -97,7 +97,8 @@ pub(super) struct Scaled<'a> {
 impl<'a> Scaled<'a> {
     /// If `result` is a float times a finite number other than zero.
     pub fn of(result: ValueRef<'a>) -> Option<Scaled<'a>> {
-        let found = SCALED.writing(result)?;
+        let node = result.producer().filter(|node| matches!(node.op, Op::Mul | Op::Div))?;
+        let found = SCALED.at(node)?;
         let value = found.value("x")?;
         let factor = match found.number("divisor") {
             Some(divisor) => divisor.recip(),

@@ -34,11 +34,10 @@ pub(super) struct Gated<'a> {
 impl<'a> Gated<'a> {
     /// The gated product that ends at `root`, if its function is one of `functions`.
     pub fn at(root: NodeRef<'a>, functions: &[Op]) -> Option<Gated<'a>> {
-        let result = without_factors(root.output(0)?);
+        let result = without_factors(root.output(0).filter(|result| result.is_float())?);
         let product = result.value.made_by(Op::Mul)?;
         let left = Scaled::if_read_once(product.input(0)?);
         let right = Scaled::if_read_once(product.input(1)?);
-        require(left.value.is_float())?;
         let factor = result.factor * left.factor * right.factor;
         Gated::of(left.value, right.value, factor, functions)
             .or_else(|| Gated::of(right.value, left.value, factor, functions))

@@ -199,8 +199,8 @@ impl<'a> Attention<'a> {
     }
 }
 
-/// Whether masks broadcast the scores to a larger shape. Broadcasting symbolic sizes gives formulas,
-/// so only a sure difference counts.
+/// Whether masks broadcast the scores to a larger shape. Broadcasting symbolic sizes gives
+/// formulas, so only a sure difference counts.
 fn is_enlarged(scores: &[Dim], logits: Option<&[Dim]>) -> bool {
     let Some(logits) = logits.filter(|logits| logits.len() == scores.len()) else { return true };
     scores.iter().zip(logits).any(|(before, after)| *before == 1 && *after != 1)
