@@ -1,5 +1,6 @@
 //! Operators and runs, tested through whole graphs.
 
+mod attrs;
 mod control;
 mod hostile;
 mod recorded;
