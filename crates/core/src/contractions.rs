@@ -1,8 +1,8 @@
 //! The orders chosen for the graph's many-operand einsums.
 
 use tensorscope_graph::{Dim, Graph, Node, Op};
-use tensorscope_ops::Typing;
 use tensorscope_ops::einsum::Equation;
+use tensorscope_ops::{Typing, attrs};
 use tensorscope_report::{Contraction, record};
 
 pub(crate) fn contractions(
@@ -15,7 +15,7 @@ pub(crate) fn contractions(
 }
 
 fn describe(node: &Node, typing: &Typing, max_elements: Option<u64>) -> Option<Contraction> {
-    let text = node.attrs.text("equation")?;
+    let text = attrs::Einsum::of(node).equation().ok()?;
     let shapes: Vec<&[Dim]> =
         node.given_inputs().map(|id| typing.shape(id)).collect::<Option<_>>()?;
     let equation =

@@ -3,6 +3,7 @@
 use tensorscope_graph::{Body, DType, Dim, Op, Scalar, Tensor, ValueId};
 use tensorscope_prim::Expr;
 
+use crate::attrs;
 use crate::error::{OpError, Result, ensure, unsupported};
 use crate::lowering::{Lowering, inserted, normalize_axis, without};
 use crate::val::{Operand, Val};
@@ -124,24 +125,19 @@ fn read_scan(b: &mut Lowering, body: &Body) -> Result<LoopForm> {
         }
         states.push(b.reshape(&x, &x.shape[usize::from(batched)..]));
     }
-    let scanned = b.positive_attr("num_scan_inputs", None)?;
+    let attrs = attrs::Scan::of(b.node);
+    let scanned = attrs.num_scan_inputs()?;
     ensure!(scanned <= states.len() as i64, "it scans {scanned} of {} inputs", states.len());
     let scanned = states.split_off(states.len() - scanned as usize);
-    let attrs = b.attrs;
-    let entry =
-        |name: &str, k: usize| attrs.ints(name).and_then(|list| list.get(k)).copied().unwrap_or(0);
-    let directions = if batched { "directions" } else { "scan_input_directions" };
+
     let (mut trips, mut sliced) = (None, Vec::new());
     for (k, x) in scanned.into_iter().enumerate() {
-        let axis = normalize_axis(entry("scan_input_axes", k), x.rank())?;
+        let axis = normalize_axis(attrs.input_axis(k), x.rank())?;
         let length = &x.shape[axis];
         trips = Some(b.unify(trips.as_ref().unwrap_or(length), length, "the scanned lengths")?);
-        sliced.push((x, axis, entry(directions, k) != 0));
+        sliced.push((x, axis, attrs.input_is_reversed(k)));
     }
-    let walk = |k| Walk {
-        axis: entry("scan_output_axes", k),
-        reverse: entry("scan_output_directions", k) != 0,
-    };
+    let walk = |k| Walk { axis: attrs.output_axis(k), reverse: attrs.output_is_reversed(k) };
     let stacked = (0..body.outputs.len().saturating_sub(states.len())).map(walk).collect();
     let carried = states.into_iter().map(Operand::Tensor).collect();
     Ok(LoopForm { trips, is_loop: false, condition: None, carried, sliced, stacked, batched })

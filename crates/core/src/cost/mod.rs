@@ -7,7 +7,7 @@ mod schedule;
 mod time;
 
 use tensorscope_graph::{Constant, Dim, Graph, Node, Op};
-use tensorscope_ops::{Inference, NodeCost, Typing};
+use tensorscope_ops::{Inference, NodeCost, Typing, attrs};
 use tensorscope_report::{
     FlopEstimate, GraphCostSummary, MemoryCostEstimate, NodeCostEstimate, record,
 };
@@ -113,7 +113,8 @@ impl<'g> Weights<'g> {
     fn of(graph: &'g Graph) -> Weights<'g> {
         let mut unread: Vec<_> = graph.values.iter().map(|value| value.constant.as_ref()).collect();
         for node in graph.all_nodes().filter(|node| node.op == Op::Constant) {
-            node.given_outputs().for_each(|id| unread[id.index()] = node.attrs.tensor("value"));
+            let value = attrs::Constant::of(node).value();
+            node.given_outputs().for_each(|id| unread[id.index()] = value);
         }
         Weights { unread, bytes_read: 0 }
     }

@@ -4,7 +4,8 @@ use tensorscope_graph::{Body, Graph, Node, Op};
 use tensorscope_prim::{BufferId, Source};
 
 use super::iterations::{IterationCount, Iterations, truth};
-use crate::error::{OpError, Result};
+use crate::attrs;
+use crate::error::Result;
 use crate::infer::Typing;
 use crate::loops::LoopForm;
 use crate::scope::Scope;
@@ -64,14 +65,12 @@ impl<'g> Walker<'g> {
     }
 
     fn enter(&mut self, node: &'g Node) -> Result<()> {
-        let name = match node.op {
-            Op::If if self.scope.lower_with(self.graph, node, |b| truth(b, &b.input(0)?))? => {
-                "then_branch"
-            }
-            Op::If => "else_branch",
-            _ => "body",
+        let body = if node.op == Op::If {
+            let condition = self.scope.lower_with(self.graph, node, |b| truth(b, &b.input(0)?))?;
+            attrs::If::of(node).branch(condition)?
+        } else {
+            attrs::Subgraph::of(node).body()?
         };
-        let body = node.attrs.body(name).ok_or(OpError::MissingAttribute(name))?;
         let mut frame = Frame { body, next: 0, owner: Some(node), iterations: None };
         if node.op == Op::Call {
             self.scope.bind_arguments(self.graph, node, body);

@@ -1,6 +1,5 @@
 //! What an operator's definition is written against: its node, its operands and their values.
 
-mod attributes;
 mod axes;
 mod build;
 mod staged;
@@ -12,7 +11,7 @@ pub(crate) use build::{loop_axes, widened};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tensorscope_graph::{Attrs, Dim, Node, Scalar, SymbolKind};
+use tensorscope_graph::{Dim, Node, Scalar, SymbolKind};
 
 use crate::attrs::AttrOrInput;
 use crate::error::{OpError, Result, ensure, invalid, unsupported};
@@ -24,10 +23,9 @@ use crate::val::{Operand, Val};
 const MAX_LIST_LENGTH: u64 = 1 << 20;
 
 /// One node being lowered. Shapes may be symbolic when [`Lowering::infers_only`], and are always
-/// fixed otherwise.
+/// fixed otherwise. Its attributes are read through the views of [`crate::attrs`].
 pub(crate) struct Lowering<'a> {
     pub node: &'a Node,
-    pub attrs: &'a Attrs,
     pub opset: u32,
     operands: SmallVec<[Option<Operand>; 4]>,
     tape: &'a mut Tape,
@@ -39,7 +37,7 @@ impl<'a> Lowering<'a> {
         operands: SmallVec<[Option<Operand>; 4]>,
         tape: &'a mut Tape,
     ) -> Lowering<'a> {
-        Lowering { node, attrs: &node.attrs, opset: node.opset, operands, tape }
+        Lowering { node, opset: node.opset, operands, tape }
     }
 
     /// Whether only types and costs are wanted. An operator that unrolls a loop then gives them

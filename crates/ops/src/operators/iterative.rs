@@ -46,7 +46,7 @@ fn determinant(b: &mut Lowering) -> Result<Outputs> {
 /// A scan by doubling: after each pass an element covers twice as many before it.
 fn log_cum_sum_exp(b: &mut Lowering) -> Result<Outputs> {
     let x = b.input(0)?;
-    let axis = b.axis_attr(0, x.rank())?;
+    let axis = normalize_axis(attrs::LogCumSumExp::of(b.node).axis(), x.rank())?;
     let passes = match x.shape[axis].size() {
         Some(length) => Dim::from(u64::from(length.next_power_of_two().ilog2())),
         None => b.fresh_size(),

@@ -3,6 +3,7 @@
 use super::activation::Activation;
 use super::prelude::*;
 use super::quantize::quantize_dynamically;
+use crate::attrs::Direction;
 
 pub(super) const DEFINITIONS: Definitions = &[
     (Op::RNN, |b| Layer::read(b, 1, &["Tanh"])?.run(b, 1, Layer::plain_step)),
@@ -61,11 +62,12 @@ fn as_factor(b: &mut Lowering, x: &Val, first_axis: usize) -> Val {
 }
 
 fn activations(b: &Lowering, defaults: &[&str]) -> Result<Vec<[Activation; 2]>> {
-    let mut parameters = ["activation_alpha", "activation_beta"]
-        .map(|name| b.attrs.floats(name).unwrap_or_default().iter().copied());
-    let names = match b.attrs.texts("activations") {
-        Some(names @ [_, ..]) => names.iter().map(String::as_str).collect(),
-        _ => defaults.to_vec(),
+    let attrs = attrs::Recurrent::of(b.node);
+    let mut parameters =
+        [attrs.activation_alpha(), attrs.activation_beta()].map(|list| list.iter().copied());
+    let names = match attrs.activations() {
+        [] => defaults.to_vec(),
+        names => names.iter().map(String::as_str).collect(),
     };
     ensure!(names.len() >= defaults.len(), "it needs {} activations", defaults.len());
     let named = names.iter().map(|name| Activation::named(name, |k| parameters[k].next()));
@@ -78,12 +80,13 @@ fn activations(b: &Lowering, defaults: &[&str]) -> Result<Vec<[Activation; 2]>> 
 impl Layer {
     fn read(b: &mut Lowering, gates: i64, default_activations: &[&str]) -> Result<Layer> {
         let (x, input_weights, recurrence) = (b.input(0)?, weights(b, 1)?, weights(b, 2)?);
-        let batch_first = b.attrs.flag("layout", false);
+        let attrs = attrs::Recurrent::of(b.node);
+        let batch_first = attrs.batch_first();
         let [first, second, width] = x.dims("the input")?;
         let (steps, batch) = if batch_first { (second, first) } else { (first, second) };
-        let direction = b.text_attr("direction", "forward");
-        let directions = Dim::from(1 + i64::from(direction == "bidirectional"));
-        let hidden = b.attrs.int("hidden_size").map_or(recurrence.shape[2].clone(), Dim::from);
+        let direction = attrs.direction();
+        let directions = Dim::from(1 + i64::from(direction == Direction::Bidirectional));
+        let hidden = attrs.hidden_size().map_or(recurrence.shape[2].clone(), Dim::from);
         let expected = |width: &Dim| [directions.clone(), &hidden * gates, width.clone()];
         b.unify_shapes(
             &input_weights.shape,
@@ -111,14 +114,14 @@ impl Layer {
             steps,
             shape: [directions, batch, hidden],
             gates,
-            reverses: direction != "forward",
+            reverses: direction != Direction::Forward,
             batch_first,
             projected,
             recurrence,
             bias,
             lengths: b.optional(4),
             activations: activations(b, default_activations)?,
-            clip: b.attrs.float("clip"),
+            clip: attrs.clip(),
         })
     }
 
@@ -252,7 +255,8 @@ impl Layer {
     }
 
     fn gru_step(&self, b: &mut Lowering, state: &State, turn: &Expr) -> State {
-        let (hidden, resets_last) = (&state[0], b.attrs.flag("linear_before_reset", false));
+        let hidden = &state[0];
+        let resets_last = attrs::Recurrent::of(b.node).linear_before_reset();
         let share = self.recur(b, hidden, 0, if resets_last { 3 } else { 2 });
         let gate =
             |i: &[Expr], gate| self.gate(0, i, self.input_share(i, turn, gate) + share(i, gate));
@@ -271,7 +275,8 @@ impl Layer {
 
     /// The gates are stored as input, output, forget and candidate.
     fn lstm_step(&self, b: &mut Lowering, state: &State, turn: &Expr) -> State {
-        let (peepholes, is_coupled) = (b.optional(7), b.attrs.flag("input_forget", false));
+        let peepholes = b.optional(7);
+        let is_coupled = attrs::Recurrent::of(b.node).input_forget();
         let share = self.recur(b, &state[0], 0, 4);
         let sum = |i: &[Expr], gate| self.input_share(i, turn, gate) + share(i, gate);
         let gate = |i: &[Expr], gate: i64, cell: &Val| {

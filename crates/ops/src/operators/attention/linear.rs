@@ -64,17 +64,17 @@ impl Recurrence {
 }
 
 pub(super) fn linear_attention(b: &mut Lowering) -> Result<Outputs> {
-    let queries = Dim::from(b.positive_attr("q_num_heads", None)?);
-    let keys = Dim::from(b.positive_attr("kv_num_heads", None)?);
-    let states =
-        b.attrs.int("v_num_heads").filter(|&heads| heads > 0).map_or(keys.clone(), Dim::from);
-    let (outputs, rule) = (queries.greatest(&states), b.text_attr("update_rule", "gated_delta"));
+    let attrs = attrs::LinearAttention::of(b.node);
+    let queries = Dim::from(attrs.q_num_heads()?);
+    let keys = Dim::from(attrs.kv_num_heads()?);
+    let states = attrs.v_num_heads().map_or(keys.clone(), Dim::from);
+    let outputs = queries.greatest(&states);
     let layer = Recurrence {
         query: by_head(b, 0, &queries)?,
         key: by_head(b, 1, &keys)?,
         value: by_head(b, 2, &states)?,
-        decay: rule.contains("gated").then(|| by_head(b, 4, &states)).transpose()?,
-        rate: rule.contains("delta").then(|| by_head(b, 5, &states)).transpose()?,
+        decay: attrs.is_gated().then(|| by_head(b, 4, &states)).transpose()?,
+        rate: attrs.has_delta_rule().then(|| by_head(b, 5, &states)).transpose()?,
         states_per_key: share(&states, &keys, "value heads")?,
         outputs_per_state: share(&outputs, &states, "query heads")?,
         outputs_per_query: share(&outputs, &queries, "value heads")?,
@@ -90,8 +90,8 @@ pub(super) fn linear_attention(b: &mut Lowering) -> Result<Outputs> {
     let initial = [b.cast(&past, DType::F32), nothing];
     let all = b.unroll(&steps, &initial, |b, [state, _], time| layer.step(b, state, &time))?;
     let read = b.stack_steps(&steps, &initial[1], all.iter().map(|[_, output]| output.clone()))?;
-    let scale = b.attrs.float("scale").filter(|&scale| scale != 0.0);
-    let scale = scale.map_or_else(|| Expr::from(1.0) / Expr::from(key_size).sqrt(), Expr::from);
+    let scale =
+        attrs.scale().map_or_else(|| Expr::from(1.0) / Expr::from(key_size).sqrt(), Expr::from);
     let y = b.map(layer.query.dtype, &[batch, steps.clone(), outputs * &value_size], |i| {
         read.at([&i[1], &i[0], &(&i[2] / &value_size), &(&i[2] % &value_size)]) * scale
     });
@@ -111,7 +111,8 @@ pub(super) fn causal_conv(b: &mut Lowering) -> Result<Outputs> {
         (x.dims("the input")?, weights.dims("the weights")?);
     let channels =
         b.unify(&channels, &filters, "the input's channels and the weights' channels")?;
-    let dilation = b.positive_attr("dilation", Some(1))?;
+    let attrs = attrs::CausalConvWithState::of(b.node);
+    let dilation = attrs.dilation()?;
     let state_shape = [batch, channels, (&taps - 1) * dilation];
     let past = b.optional(3).unwrap_or_else(|| b.zeros(x.dtype, &state_shape));
     b.unify_shapes(&past.shape, &state_shape, "the past state and the kernel's reach")?;
@@ -119,7 +120,7 @@ pub(super) fn causal_conv(b: &mut Lowering) -> Result<Outputs> {
     let sum = b.contract(widened(x.dtype), &x.shape, &[taps], |i, k| {
         (joined.at_with(i, 2, &i[2] + &k[0] * dilation), weights.at([&i[1], &0.into(), &k[0]]))
     });
-    let activates = b.text_attr("activation", "none") != "none";
+    let activates = attrs.activation() != "none";
     let y = b.map(x.dtype, &x.shape, |i| {
         let y = bias.into_iter().fold(sum.at(i), |sum, bias| sum + bias.at([&i[1]]));
         if activates { swish(y, 1.0) } else { y }
