@@ -3,14 +3,16 @@
 use smallvec::SmallVec;
 use tensorscope_prim::BufferId;
 
-use crate::{ExprId, ExprNode, Kernel, Nest, Plan, Store};
+use crate::expr::{ExprId, ExprNode, device_compute_type};
+use crate::nest::{Nest, Store};
+use crate::plan::{Kernel, Plan};
 
 /// Those of the output's compute type that are read only at the position being written. The
 /// shader then reads them through the output's binding, since WebGPU cannot bind a buffer both ways.
 pub fn overwritable(kernel: &Kernel, plan: &Plan) -> SmallVec<[BufferId; 4]> {
     let Some((store, shared)) = one_for_one(&kernel.nest) else { return SmallVec::new() };
     let layout = |id: &BufferId| {
-        plan.buffers.get(id).map(|it| (crate::device_compute_type(it.dtype), it.element_count()))
+        plan.buffers.get(id).map(|it| (device_compute_type(it.dtype), it.element_count()))
     };
     let mut candidates = kernel.reads.clone();
     candidates.retain(|id| layout(id) == layout(&kernel.output));

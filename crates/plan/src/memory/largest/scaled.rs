@@ -35,8 +35,12 @@ pub struct CalibratedPlan<'a> {
     by_dimension: FxHashMap<String, Vec<usize>>,
     /// In the report's order.
     buffers: Vec<Buffer<'a>>,
-    /// By pool. Of the buffers that share a pool and a formula, only the largest.
-    largest_in_pools: Vec<Buffer<'a>>,
+    /// For each pool. Of the buffers that share a pool and a formula, only the largest.
+    pools: Vec<Vec<Buffer<'a>>>,
+    /// For each of `distinct`, the pools that hold a buffer with it.
+    pools_by_formula: Vec<Vec<usize>>,
+    /// The buffers of `pools`, largest first.
+    by_size: Vec<Buffer<'a>>,
     allocations: OnceCell<Allocations>,
 }
 
@@ -78,16 +82,27 @@ impl<'a> CalibratedPlan<'a> {
             }
         }
 
-        let mut largest_in_pools = buffers.clone();
-        largest_in_pools.sort_by_key(|it| (it.planned.pool, it.formula, Reverse(it.bytes)));
-        largest_in_pools.dedup_by_key(|it| (it.planned.pool, it.formula));
+        let mut by_size = buffers.clone();
+        by_size.sort_by_key(|it| (it.planned.pool, it.formula, Reverse(it.bytes)));
+        by_size.dedup_by_key(|it| (it.planned.pool, it.formula));
+        let pools: Vec<Vec<Buffer>> =
+            by_size.chunk_by(|a, b| a.planned.pool == b.planned.pool).map(Vec::from).collect();
+        by_size.sort_by_key(|it| Reverse(it.bytes));
+        let mut pools_by_formula = vec![Vec::new(); distinct.len()];
+        for (position, pool) in pools.iter().enumerate() {
+            for formula in pool.iter().filter_map(|buffer| buffer.formula) {
+                pools_by_formula[formula].push(position);
+            }
+        }
         CalibratedPlan {
             formulas,
             memory,
             distinct,
             by_dimension,
             buffers,
-            largest_in_pools,
+            pools,
+            pools_by_formula,
+            by_size,
             allocations: OnceCell::new(),
         }
     }
@@ -113,21 +128,14 @@ impl<'a> CalibratedPlan<'a> {
             return None;
         }
 
-        let mut scaled = ScaledPlan {
-            plan: self,
-            name,
-            baselines,
-            varying_pools: Vec::new(),
-            fixed: Vec::new(),
-        };
-        for pool in self.largest_in_pools.chunk_by(|a, b| a.planned.pool == b.planned.pool) {
-            if pool.iter().any(|buffer| scaled.varies(buffer)) {
-                scaled.varying_pools.push(pool);
-            } else {
-                scaled.fixed.extend(pool.iter().max_by_key(|buffer| buffer.bytes));
-            }
-        }
-        Some(scaled)
+        let mut varying_pools: Vec<usize> =
+            baselines.keys().flat_map(|&it| &self.pools_by_formula[it]).copied().collect();
+        varying_pools.sort_unstable();
+        varying_pools.dedup();
+        let is_fixed = |it: &&Buffer| it.formula.is_none_or(|it| !baselines.contains_key(&it));
+        let largest_fixed = self.by_size.iter().find(is_fixed);
+        let varying_pools = varying_pools.into_iter().map(|it| &self.pools[it][..]).collect();
+        Some(ScaledPlan { plan: self, name, baselines, varying_pools, largest_fixed })
     }
 
     /// A buffer that overwrites another in place continues that one's block.
@@ -152,7 +160,8 @@ impl<'a> CalibratedPlan<'a> {
     }
 }
 
-/// A plan as a function of one dimension.
+/// A plan as a function of one dimension. It looks only at the pools that the dimension touches,
+/// unless they are pooled again.
 pub struct ScaledPlan<'a> {
     plan: &'a CalibratedPlan<'a>,
     name: &'a str,
@@ -160,8 +169,8 @@ pub struct ScaledPlan<'a> {
     baselines: FxHashMap<usize, u64>,
     /// The pools that hold a buffer with such a formula.
     varying_pools: Vec<&'a [Buffer<'a>]>,
-    /// The largest buffer of each other pool.
-    fixed: Vec<&'a Buffer<'a>>,
+    /// The largest buffer without one.
+    largest_fixed: Option<&'a Buffer<'a>>,
 }
 
 impl ScaledPlan<'_> {
@@ -169,7 +178,7 @@ impl ScaledPlan<'_> {
     pub fn tensor_above(&self, limit: u64, value: u64) -> Option<&str> {
         let bytes_of = self.sizes_at(value);
         let varying = self.varying_pools.iter().copied().flatten();
-        let mut buffers = varying.chain(self.fixed.iter().copied());
+        let mut buffers = varying.chain(self.largest_fixed);
         buffers.find(|buffer| bytes_of(buffer) > limit).map(|buffer| &*buffer.planned.name)
     }
 
@@ -178,10 +187,9 @@ impl ScaledPlan<'_> {
         let bytes_of = self.sizes_at(value);
         let pooled = match pooling {
             Pooling::AsPlanned => {
-                let room =
-                    |buffer: &Buffer| bytes_of(buffer).saturating_mul(buffer.planned.copies());
-                let varying = self.varying_pools.iter().filter_map(|it| it.iter().map(room).max());
-                total(varying.chain(self.fixed.iter().map(|buffer| buffer.planned.total_bytes())))
+                let planned = self.varying_pool_bytes(|buffer| buffer.planned.bytes);
+                let fixed = self.plan.memory.pooled_by_size_bytes.saturating_sub(planned);
+                fixed.saturating_add(self.varying_pool_bytes(bytes_of))
             }
             Pooling::Redone => {
                 let allocations = self.plan.allocations();
@@ -195,8 +203,9 @@ impl ScaledPlan<'_> {
         pooled.saturating_add(self.plan.memory.weight_bytes)
     }
 
-    fn varies(&self, buffer: &Buffer) -> bool {
-        buffer.formula.is_some_and(|formula| self.baselines.contains_key(&formula))
+    fn varying_pool_bytes(&self, bytes_of: impl Fn(&Buffer) -> u64) -> u64 {
+        let room = |buffer: &Buffer| bytes_of(buffer).saturating_mul(buffer.planned.copies());
+        total(self.varying_pools.iter().filter_map(|pool| pool.iter().map(room).max()))
     }
 
     /// Gives each buffer's bytes at `value`, with padding. A size that overflows is `u64::MAX`.
