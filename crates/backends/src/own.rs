@@ -5,7 +5,6 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 use tensorscope_graph::{Dim, Graph, NodeId, Op};
 use tensorscope_ops::{Inference, is_defined};
-use tensorscope_prim::{Primitive, Program};
 use tensorscope_report::{BackendSummary, FusionCount, MissedFusion};
 
 use crate::indexed::{IndexedGraph, IndexedNode, Role};
@@ -30,7 +29,8 @@ pub struct Compiled<'a> {
     /// Optimized for its kernels.
     pub graph: &'a Graph,
     pub inference: &'a Inference,
-    pub program: &'a Program,
+    /// The user's nodes that only the CPU can run, each with its operator.
+    pub host_nodes: &'a [(Op, NodeId)],
     /// The GPU kernels that stand for several nodes, by kind.
     pub fusions: &'a [FusionCount],
     pub missed: &'a [MissedFusion],
@@ -43,11 +43,7 @@ pub(crate) fn summarize(
     compiled: &Compiled,
 ) -> BackendSummary {
     let on_gpu = backend.is_gpu;
-    let steps = compiled.program.steps.iter();
-    let sequential =
-        steps.filter(|step| on_gpu && matches!(step.primitive, Primitive::Host { .. }));
-    let sequential =
-        sequential.flat_map(|step| step.origins.iter().map(|&origin| (step.op, origin))).collect();
+    let sequential = compiled.host_nodes.iter().copied().filter(|_| on_gpu).collect();
     let plain = Verdict::runs(None);
     let verdict =
         |node| exception(indexed, node, &sequential, on_gpu).unwrap_or_else(|| plain.clone());

@@ -3,22 +3,27 @@
 use std::collections::BTreeMap;
 
 use tensorscope_backends::Compiled;
-use tensorscope_graph::{Graph, NodeId};
-use tensorscope_ops::{Inference, StaticProgram, Typing, lower_static};
+use tensorscope_graph::{Graph, NodeId, Op};
+use tensorscope_ops::{Inference, Typing, lower_static};
 use tensorscope_optimize::{Optimized, Pass, Target, optimize_inferred};
-use tensorscope_plan::{Capacity, Footprint, FuseOptions, MissReason, Plan, Schedule, fuse};
+use tensorscope_plan::{
+    Capacity, Footprint, FuseOptions, Kernel, LabelledSchedule, MissReason, Plan, Schedule, fuse,
+};
 use tensorscope_report::{
     FusionCount, MissedFusion, OptimizationConfig, PlannedKernel, PoolingPolicy, record,
 };
 
 use crate::Error;
 
+/// What the report needs of a plan. The program and the kernels themselves are not kept, since
+/// they are several times the size of the graph.
 pub(crate) struct Planned {
-    pub graph: Graph,
-    pub inference: Inference,
-    pub lowered: StaticProgram,
-    pub plan: Plan,
-    schedule: Schedule,
+    graph: Graph,
+    inference: Inference,
+    schedule: LabelledSchedule,
+    kernels: Vec<PlannedKernel>,
+    launches: Option<u64>,
+    host_nodes: Vec<(Op, NodeId)>,
     fusions: Vec<FusionCount>,
     missed: Vec<MissedFusion>,
 }
@@ -50,49 +55,55 @@ impl Planned {
     ) -> Result<Planned, Error> {
         let Optimized { graph, inference, .. } =
             optimize_inferred(graph, inference, config, Target::Kernels)?;
-        let lowered = lower_static(&graph, &inference.typing)?;
+        let mut lowered = lower_static(&graph, &inference.typing)?;
         let mut plan = fuse(&lowered.program, &fuse_options(Pass::Fusion.is_enabled(config)));
+        let host_nodes = lowered.program.host_nodes();
+        lowered.program = Default::default();
+        let schedule = Schedule::new(&mut plan, Pass::MemoryPlanning.is_enabled(config));
         Ok(Planned {
-            schedule: Schedule::new(&mut plan, Pass::MemoryPlanning.is_enabled(config)),
+            schedule: schedule.labelled(&plan, &graph, &lowered),
+            kernels: plan.kernels.iter().map(describe_kernel).collect(),
+            launches: (!lowered.partial).then(|| plan.launches()),
+            host_nodes,
             fusions: fusions(&plan),
             missed: missed(&plan),
             graph,
             inference,
-            lowered,
-            plan,
         })
     }
 
     pub fn footprint(&self, policy: PoolingPolicy, capacity: Capacity) -> Footprint {
-        self.schedule.footprint(&self.plan, &self.graph, &self.lowered, policy, capacity)
+        self.schedule.footprint(policy, capacity)
     }
 
+    /// `None` if some depend on data.
     pub fn launches(&self) -> Option<u64> {
-        (!self.lowered.partial).then_some(self.plan.launches())
+        self.launches
     }
 
     pub fn kernels(&self) -> Vec<PlannedKernel> {
-        let describe = |kernel: &tensorscope_plan::Kernel| {
-            record!(PlannedKernel {
-                name: kernel.name.clone(),
-                nodes: numbers(&kernel.origins),
-                flops: kernel.flops(),
-                bytes: kernel.bytes,
-                extra_launches: kernel.launches - 1,
-            })
-        };
-        self.plan.kernels.iter().map(describe).collect()
+        self.kernels.clone()
     }
 
     pub fn compiled(&self) -> Compiled<'_> {
         Compiled {
             graph: &self.graph,
             inference: &self.inference,
-            program: &self.lowered.program,
+            host_nodes: &self.host_nodes,
             fusions: &self.fusions,
             missed: &self.missed,
         }
     }
+}
+
+fn describe_kernel(kernel: &Kernel) -> PlannedKernel {
+    record!(PlannedKernel {
+        name: kernel.name.clone(),
+        nodes: numbers(&kernel.origins),
+        flops: kernel.flops(),
+        bytes: kernel.bytes,
+        extra_launches: kernel.launches - 1,
+    })
 }
 
 fn fusions(plan: &Plan) -> Vec<FusionCount> {

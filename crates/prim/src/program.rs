@@ -56,6 +56,14 @@ pub struct Program {
     pub rolled_loops: Vec<RolledLoop>,
 }
 
+impl Program {
+    /// The user's nodes that have a step which only the CPU can run, each with its operator.
+    pub fn host_nodes(&self) -> Vec<(Op, NodeId)> {
+        let steps = self.steps.iter().filter(|it| matches!(it.primitive, Primitive::Host { .. }));
+        steps.flat_map(|step| step.origins.iter().map(|&origin| (step.op, origin))).collect()
+    }
+}
+
 /// A long loop or recurrence whose iterations are alike, so that only some have been lowered.
 #[derive(Clone, Debug)]
 pub struct RolledLoop {

@@ -30,7 +30,8 @@ fn try_check(
     }
     let inference = &infer(graph, &sized)?;
     let program = &lower_static(graph, &inference.typing)?.program;
-    let compiled = Compiled { graph, inference, program, fusions: &[], missed: &[] };
+    let host_nodes = &program.host_nodes();
+    let compiled = Compiled { graph, inference, host_nodes, fusions: &[], missed: &[] };
     let selection = Selection::new(settings)?;
     let mut summaries = selection.check_own(graph, &compiled);
     for rewrites in &selection.load_rewrites() {

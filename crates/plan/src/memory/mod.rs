@@ -22,4 +22,4 @@ mod trace;
 pub use fit::Capacity;
 pub use largest::{Proposal, SizeSolver};
 pub use report::Footprint;
-pub use schedule::Schedule;
+pub use schedule::{LabelledSchedule, Schedule};

@@ -23,7 +23,7 @@ impl MemoryPlan {
     pub(super) fn footprint(
         &self,
         trace: &Trace,
-        labels: Labels,
+        labels: &Labels,
         policy: PoolingPolicy,
         capacity: Capacity,
     ) -> Footprint {
@@ -59,23 +59,18 @@ impl MemoryPlan {
             pool_by_shape(&self.lifetimes.blocks, &requests.collect::<Vec<_>>(), policy);
         by_shape.report.free_memory_fraction = free_fraction;
         memory.pooled_by_shape_bytes = by_shape.peak_bytes;
-        memory.buffers = self.buffers(trace, labels.activations, &arena);
+        memory.buffers = self.buffers(trace, &labels.activations, &arena);
         Footprint { memory, pooling: by_shape.report }
     }
 
     /// In order of first step.
-    fn buffers(
-        &self,
-        trace: &Trace,
-        labels: Vec<TensorLabel>,
-        arena: &Arena,
-    ) -> Vec<BufferLifetime> {
+    fn buffers(&self, trace: &Trace, labels: &[TensorLabel], arena: &Arena) -> Vec<BufferLifetime> {
         let Lifetimes { spans, block_of, is_overwritten, blocks, .. } = &self.lifetimes;
-        let rows = labels.into_iter().enumerate().map(|(tensor, label)| {
+        let rows = labels.iter().enumerate().map(|(tensor, label)| {
             record!(BufferLifetime {
-                name: label.name,
-                nodes: label.nodes,
-                shape: label.shape,
+                name: label.name.clone(),
+                nodes: label.nodes.clone(),
+                shape: label.shape.clone(),
                 bytes: trace.tensors[tensor].bytes,
                 extra_copies: blocks[block_of[tensor] as usize].copies - 1,
                 first_step: spans[tensor].first,

@@ -80,16 +80,22 @@ impl Schedule {
     }
 
     /// `plan` is the one that was scheduled, and it came from `graph` by way of `lowered`.
-    pub fn footprint(
-        &self,
-        plan: &Plan,
-        graph: &Graph,
-        lowered: &StaticProgram,
-        policy: PoolingPolicy,
-        capacity: Capacity,
-    ) -> Footprint {
+    pub fn labelled(self, plan: &Plan, graph: &Graph, lowered: &StaticProgram) -> LabelledSchedule {
         let labels = Labels::new(plan, &self.pooled, graph, lowered);
-        self.memory.footprint(&self.trace, labels, policy, capacity)
+        LabelledSchedule { trace: self.trace, memory: self.memory, labels }
+    }
+}
+
+/// All that a memory report needs. It is far smaller than the program and the kernels.
+pub struct LabelledSchedule {
+    trace: Trace,
+    memory: MemoryPlan,
+    labels: Labels,
+}
+
+impl LabelledSchedule {
+    pub fn footprint(&self, policy: PoolingPolicy, capacity: Capacity) -> Footprint {
+        self.memory.footprint(&self.trace, &self.labels, policy, capacity)
     }
 }
 

@@ -15,7 +15,8 @@ fn plan(graph: &Graph, bindings: &Bindings, capacity: Capacity) -> Option<(Plan,
     let lowered = lower_static(graph, &infer(graph, bindings).ok()?.typing).ok()?;
     let mut plan = fuse(&lowered.program, &FuseOptions::default());
     let schedule = Schedule::new(&mut plan, true);
-    let footprint = schedule.footprint(&plan, graph, &lowered, PoolingPolicy::default(), capacity);
+    let footprint =
+        schedule.labelled(&plan, graph, &lowered).footprint(PoolingPolicy::default(), capacity);
     Some((plan, footprint.memory))
 }
 

@@ -24,7 +24,7 @@ fn figures(graph: &Graph, lowered: &StaticProgram) -> Figures {
     let mut plan = fuse(&lowered.program, &FuseOptions::default());
     let schedule = Schedule::new(&mut plan, true);
     let policy = PoolingPolicy::default();
-    let footprint = schedule.footprint(&plan, graph, lowered, policy, Capacity::default());
+    let footprint = schedule.labelled(&plan, graph, lowered).footprint(policy, Capacity::default());
     let memory = footprint.memory;
     let at_peak = memory.alive_at(memory.peak_step);
     assert_eq!(at_peak.iter().map(|it| it.total_bytes()).sum::<u64>(), memory.lower_bound_bytes);

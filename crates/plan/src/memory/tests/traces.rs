@@ -31,7 +31,7 @@ fn footprint_within(trace: &Trace, reorder: bool, capacity: Capacity) -> Footpri
     };
     let activations = trace.tensors.iter().enumerate().map(label).collect();
     let labels = Labels { activations, ..Labels::default() };
-    MemoryPlan::new(trace, reorder).footprint(trace, labels, PoolingPolicy::default(), capacity)
+    MemoryPlan::new(trace, reorder).footprint(trace, &labels, PoolingPolicy::default(), capacity)
 }
 
 fn footprint(trace: &Trace, reorder: bool) -> Footprint {
