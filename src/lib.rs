@@ -1,4 +1,5 @@
-//! What the page (`main.rs`) and its worker (`bin/worker`) share.
+//! What the page (`main.rs`) and its workers (`bin/`) share.
 
 pub mod blob;
 pub mod protocol;
+pub mod worker;

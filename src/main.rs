@@ -1,4 +1,4 @@
-//! The page. It only presents: the engine is in the worker's module, not in this one.
+//! The page. It only presents: the engine is in the workers' modules, not in this one.
 
 mod browser;
 mod panels;

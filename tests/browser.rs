@@ -15,7 +15,7 @@ use tensorscope_graph::{ByteSource, Constant};
 use tensorscope_ops::{run_on_cpu, seed_absent_weights};
 use tensorscope_report::{Extent, Report, Settings};
 use tensorscope_web::blob::{BlobSource, BlobWriter};
-use tensorscope_web::protocol::{self, ReportPart};
+use tensorscope_web::protocol::{self, Batch, CostBatch, ReportAssembler, ReportPart};
 use test_models::{convnet, hostile, perceptron};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
@@ -33,22 +33,62 @@ fn report_of(model: &Model) -> Report {
     Pipeline::new(model.clone()).report(&Settings::default(), None, &mut |_, _| ()).unwrap()
 }
 
+fn parts_of(report: &Report, previous: &Report) -> Vec<ReportPart> {
+    let mut parts = Vec::new();
+    ReportPart::split(&mut report.clone(), previous, &mut |part| parts.push(part));
+    parts
+}
+
+fn receive(parts: &[ReportPart], receiver: &mut ReportAssembler) {
+    for part in parts {
+        let message = structured_clone(protocol::encode(part).unwrap());
+        receiver.add(protocol::decode(message).unwrap());
+    }
+}
+
+/// The report of a chain of twice as many nodes as `layers`.
+fn report_of_chain(layers: usize) -> Report {
+    let graph = perceptron(&vec![4; layers + 1], |at, op| format!("{op}{at}"));
+    report_of(&Model::from_graph("deep", graph))
+}
+
 #[wasm_bindgen_test]
 fn a_report_crosses_in_parts_with_its_64_bit_counts_exact() {
-    let graph = perceptron(&[4; 500], |at, op| format!("{op}{at}"));
-    let mut sent = report_of(&Model::from_graph("deep", graph));
+    let mut sent = report_of_chain(500);
     sent.cost.total_flops.total_flops = u64::MAX;
     sent.tensors[0].shape = Some(vec![Extent::Fixed((1 << 53) + 1), Extent::Open("n".into())]);
     sent.settings.dims.insert("__proto__".into(), 7);
 
-    let parts = ReportPart::split(sent.clone());
+    let parts = parts_of(&sent, &Report::default());
     assert!(parts.iter().filter(|part| matches!(part, ReportPart::Nodes(_))).count() > 1);
-    let mut received = Report::default();
-    for part in parts {
-        let message = structured_clone(protocol::encode(&part).unwrap());
-        protocol::decode::<ReportPart>(message).unwrap().add_to(&mut received);
+    let mut receiver = ReportAssembler::default();
+    receive(&parts, &mut receiver);
+    assert!(*receiver.last() == sent);
+}
+
+#[wasm_bindgen_test]
+fn only_the_rows_that_changed_cross_again() {
+    let first = report_of_chain(500);
+    let mut receiver = ReportAssembler::default();
+    receive(&parts_of(&first, receiver.last()), &mut receiver);
+
+    let mut second = first.clone();
+    second.cost.node_costs.iter_mut().for_each(|row| row.estimated_time_ns = Some(7));
+    second.graph.nodes[450].name = "renamed".into();
+    let parts = parts_of(&second, &first);
+    let count = |is_kind: fn(&ReportPart) -> bool| parts.iter().filter(|it| is_kind(it)).count();
+    assert_eq!(count(|part| matches!(part, ReportPart::Nodes(Batch::New(_)))), 1);
+    assert_eq!(count(|part| matches!(part, ReportPart::Tensors(Batch::New(_)))), 0);
+    assert_eq!(count(|part| matches!(part, ReportPart::Costs(CostBatch::Rows(_)))), 0);
+    receive(&parts, &mut receiver);
+    assert!(*receiver.last() == second);
+
+    // Lists shrink and grow too.
+    for layers in [200, 300, 700, 1] {
+        let next = report_of_chain(layers);
+        receive(&parts_of(&next, receiver.last()), &mut receiver);
+        assert!(*receiver.last() == next);
     }
-    assert!(received == sent);
 }
 
 #[wasm_bindgen_test]

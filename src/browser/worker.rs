@@ -2,11 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::marker::PhantomData;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use futures_channel::oneshot;
 use tensorscope_report::Report;
-use tensorscope_web::protocol::{self, Answer, Envelope, Progress, Request, Response};
+use tensorscope_web::protocol::{
+    self, Answer, Envelope, Progress, ReportAssembler, Request, Response,
+};
 use wasm_bindgen::prelude::*;
 use web_sys::{ErrorEvent, Event, MessageEvent, Worker, WorkerOptions, WorkerType};
 
@@ -20,26 +24,28 @@ pub enum Failure {
     #[error("The worker crashed, and a new one takes over. The cause: {0}")]
     Crashed(String),
     #[error(
-        "The worker could not be loaded. The site may have been updated, or the connection lost: \
-         reload the page."
+        "The part of Tensorscope that does this could not be loaded. If the connection was lost, \
+         try again once it is back. Otherwise the site may have been updated: reload the page."
     )]
     NotLoaded,
 }
 
 pub struct Reply {
     pub answer: Answer,
-    pub report: Option<Report>,
+    pub report: Option<Arc<Report>>,
 }
 
 struct Call {
     reply: oneshot::Sender<Result<Reply, Failure>>,
-    report: Option<Report>,
+    report: Option<Arc<Report>>,
 }
 
 struct Instance {
     worker: Worker,
     /// Requests held back until the worker listens; `None` once it does.
     unsent: Option<Vec<JsValue>>,
+    /// A worker sends each report as its differences from the one that it sent before.
+    reports: ReportAssembler,
     _on_message: Closure<dyn Fn(MessageEvent)>,
     _on_error: Closure<dyn Fn(Event)>,
 }
@@ -60,71 +66,65 @@ struct Line {
     generation: u32,
 }
 
+/// The part of a [`WorkerClient`] that does not depend on its type of request.
 struct Shared {
+    name: &'static str,
     line: RefCell<Line>,
     on_progress: Box<dyn Fn(Progress)>,
 }
 
-#[derive(Clone)]
-pub struct WorkerClient(Rc<Shared>);
+/// The worker that answers requests of type `R`.
+pub struct WorkerClient<R> {
+    shared: Rc<Shared>,
+    requests: PhantomData<R>,
+}
 
-impl WorkerClient {
-    pub fn new(on_progress: impl Fn(Progress) + 'static) -> WorkerClient {
-        WorkerClient(Rc::new(Shared {
-            line: RefCell::default(),
-            on_progress: Box::new(on_progress),
-        }))
+impl<R: Request> WorkerClient<R> {
+    pub fn new(on_progress: impl Fn(Progress) + 'static) -> Self {
+        let on_progress = Box::new(on_progress);
+        let shared = Shared { name: R::WORKER, line: RefCell::default(), on_progress };
+        WorkerClient { shared: Rc::new(shared), requests: PhantomData }
     }
 
     /// Changes whenever the worker is replaced, and so has forgotten what it held.
     pub fn generation(&self) -> u32 {
-        self.0.line.borrow().generation
+        self.shared.line.borrow().generation
     }
 
-    pub async fn call(&self, request: Request) -> Result<Reply, Failure> {
+    /// Whether the worker has been loaded, and has not been ended since.
+    pub fn is_ready(&self) -> bool {
+        self.shared.is_ready()
+    }
+
+    /// Whether a call is waiting for its answer.
+    pub fn is_busy(&self) -> bool {
+        !self.shared.line.borrow().calls.is_empty()
+    }
+
+    /// Starts the worker ahead of the first call.
+    pub fn start(&self) -> Result<(), Failure> {
+        self.shared.start()
+    }
+
+    pub async fn call(&self, request: R) -> Result<Reply, Failure> {
         self.start()?;
         let (reply, replied) = oneshot::channel();
-        self.send(request, Call { reply, report: None })?;
+        self.send(request, reply)?;
         replied.await.unwrap_or(Err(Failure::Cancelled))
     }
 
     /// Sends a request whose answer does not matter.
-    pub fn tell(&self, request: Request) {
-        let _ = self.send(request, Call { reply: oneshot::channel().0, report: None });
+    pub fn tell(&self, request: R) {
+        let _ = self.send(request, oneshot::channel().0);
     }
 
-    /// Ends the worker, the only way to interrupt it. Calls in progress fail with `why`.
-    pub fn stop(&self, why: Failure) {
-        let mut line = self.0.line.borrow_mut();
-        line.instance = None;
-        line.generation += 1;
-        for (_, call) in line.calls.drain() {
-            let _ = call.reply.send(Err(why.clone()));
-        }
+    /// Ends the worker, the only way to interrupt it. Calls in progress fail as cancelled.
+    pub fn stop(&self) {
+        self.shared.stop(Failure::Cancelled);
     }
 
-    pub fn start(&self) -> Result<(), Failure> {
-        let mut line = self.0.line.borrow_mut();
-        if line.instance.is_some() {
-            return Ok(());
-        }
-        let options = WorkerOptions::new();
-        options.set_type(WorkerType::Module);
-        let worker = super::asset_address("start-worker.js")
-            .and_then(|address| Worker::new_with_options(&address, &options).ok())
-            .ok_or(Failure::NotLoaded)?;
-        let on_message = listener(Rc::downgrade(&self.0), WorkerClient::receive);
-        let on_error = listener(Rc::downgrade(&self.0), WorkerClient::fail);
-        worker.set_onmessage(Some(on_message.as_ref().unchecked_ref()));
-        worker.set_onerror(Some(on_error.as_ref().unchecked_ref()));
-        let unsent = Some(Vec::new());
-        line.instance =
-            Some(Instance { worker, unsent, _on_message: on_message, _on_error: on_error });
-        Ok(())
-    }
-
-    fn send(&self, body: Request, call: Call) -> Result<(), Failure> {
-        let mut line = self.0.line.borrow_mut();
+    fn send(&self, body: R, reply: oneshot::Sender<Result<Reply, Failure>>) -> Result<(), Failure> {
+        let mut line = self.shared.line.borrow_mut();
         line.last_call += 1;
         let number = line.last_call;
         let message = protocol::encode(&Envelope { call: number, body })
@@ -135,7 +135,48 @@ impl WorkerClient {
                 worker.post_message(&message).map_err(|_| Failure::NotLoaded)?
             }
         }
-        line.calls.insert(number, call);
+        line.calls.insert(number, Call { reply, report: None });
+        Ok(())
+    }
+}
+
+impl Shared {
+    fn is_ready(&self) -> bool {
+        self.line.borrow().instance.as_ref().is_some_and(|instance| instance.unsent.is_none())
+    }
+
+    fn stop(&self, why: Failure) {
+        let mut line = self.line.borrow_mut();
+        line.instance = None;
+        line.generation += 1;
+        for (_, call) in line.calls.drain() {
+            let _ = call.reply.send(Err(why.clone()));
+        }
+    }
+
+    fn start(self: &Rc<Self>) -> Result<(), Failure> {
+        let mut line = self.line.borrow_mut();
+        if line.instance.is_some() {
+            return Ok(());
+        }
+        let options = WorkerOptions::new();
+        options.set_type(WorkerType::Module);
+        // The script loads the module of this name.
+        options.set_name(self.name);
+        let worker = super::asset_address("start-worker.js")
+            .and_then(|address| Worker::new_with_options(&address, &options).ok())
+            .ok_or(Failure::NotLoaded)?;
+        let on_message = listener(Rc::downgrade(self), Shared::receive);
+        let on_error = listener(Rc::downgrade(self), Shared::fail);
+        worker.set_onmessage(Some(on_message.as_ref().unchecked_ref()));
+        worker.set_onerror(Some(on_error.as_ref().unchecked_ref()));
+        line.instance = Some(Instance {
+            worker,
+            unsent: Some(Vec::new()),
+            reports: ReportAssembler::default(),
+            _on_message: on_message,
+            _on_error: on_error,
+        });
         Ok(())
     }
 
@@ -146,14 +187,18 @@ impl WorkerClient {
         };
         match body {
             Response::Ready => self.flush(),
-            Response::Progress(progress) => (self.0.on_progress)(progress),
+            Response::Progress(progress) => (self.on_progress)(progress),
             Response::Part(part) => {
-                if let Some(call) = self.0.line.borrow_mut().calls.get_mut(&call) {
-                    part.add_to(call.report.get_or_insert_default());
+                let mut line = self.line.borrow_mut();
+                if let Some(instance) = &mut line.instance
+                    && let Some(report) = instance.reports.add(part)
+                    && let Some(call) = line.calls.get_mut(&call)
+                {
+                    call.report = Some(report);
                 }
             }
             Response::Done(result) => {
-                let finished = self.0.line.borrow_mut().calls.remove(&call);
+                let finished = self.line.borrow_mut().calls.remove(&call);
                 if let Some(Call { reply, report }) = finished {
                     let result = result.map(|answer| Reply { answer, report });
                     let _ = reply.send(result.map_err(Failure::Refused));
@@ -164,7 +209,7 @@ impl WorkerClient {
     }
 
     fn flush(&self) {
-        if let Some(instance) = &mut self.0.line.borrow_mut().instance {
+        if let Some(instance) = &mut self.line.borrow_mut().instance {
             for message in instance.unsent.take().unwrap_or_default() {
                 let _ = instance.worker.post_message(&message);
             }
@@ -172,21 +217,24 @@ impl WorkerClient {
     }
 
     fn fail(&self, event: Event) {
-        let started = self.0.line.borrow().instance.as_ref().is_some_and(|it| it.unsent.is_none());
-        self.stop(match event.dyn_ref::<ErrorEvent>() {
-            Some(error) if started => Failure::Crashed(error.message()),
-            _ => Failure::NotLoaded,
-        });
+        match event.dyn_ref::<ErrorEvent>() {
+            Some(error) if self.is_ready() => self.stop(Failure::Crashed(error.message())),
+            _ => {
+                // A lost connection is no fault of the page's, to be logged as uncaught.
+                event.prevent_default();
+                self.stop(Failure::NotLoaded);
+            }
+        }
     }
 }
 
 fn listener<E: wasm_bindgen::convert::FromWasmAbi + 'static>(
     shared: Weak<Shared>,
-    handle: fn(&WorkerClient, E),
+    handle: fn(&Shared, E),
 ) -> Closure<dyn Fn(E)> {
     Closure::new(move |event| {
         if let Some(shared) = shared.upgrade() {
-            handle(&WorkerClient(shared), event);
+            handle(&shared, event);
         }
     })
 }

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use tensorscope_report::{OptimizationConfig, Verification};
 use tensorscope_view::{charts, tables, tiles};
-use tensorscope_web::protocol::{Answer, Request, RuleInfo};
+use tensorscope_web::protocol::RuleInfo;
 
 use super::{card, choice, columns, toolbar, when, when_report};
 use crate::state::{App, Tab};
@@ -146,7 +146,7 @@ fn rules(app: App) -> AnyView {
     let rules = RwSignal::new(Vec::<RuleInfo>::new());
     let load = move |_| {
         spawn_local(async move {
-            if let Some(Answer::Rules(all)) = app.present(Request::Rules).await {
+            if let Some(all) = app.rules().await {
                 rules.try_set(all);
             }
         });

@@ -1,7 +1,9 @@
 //! Every message between the page and a worker.
 //!
-//! The page runs two copies of the worker. The *engine* holds the model. The *presenter* holds
-//! only reports, and lays them out and compares them, so that neither job delays an analysis.
+//! There are three workers, each a module of its own with its own type of request. The *engine*
+//! holds the model and makes its reports. The *presenter* lays reports out and compares them, so
+//! that neither job delays an analysis. The *executor* runs or exports the model. Only the engine
+//! is fetched before it is needed.
 
 mod parts;
 mod subject;
@@ -9,11 +11,12 @@ mod subject;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_wasm_bindgen::{Error, Serializer};
-use tensorscope_report::{Comparison, CpuCheck, Settings, SweepPoint, Verification};
+use tensorscope_core::Measured;
+use tensorscope_report::{Comparison, Diagnostic, Settings, SweepPoint, Verification};
 use tensorscope_view::graph::{Layout, LayoutRequest};
 use wasm_bindgen::JsValue;
 
-pub use parts::ReportPart;
+pub use parts::{Batch, CostBatch, ReportAssembler, ReportPart};
 pub use subject::{NamedFile, Source, Subject};
 
 /// A request or a response, with the number of the call that it belongs to.
@@ -23,38 +26,69 @@ pub struct Envelope<T> {
     pub body: T,
 }
 
+/// The requests of one worker.
+pub trait Request: Serialize {
+    /// The name of the binary that answers them.
+    const WORKER: &str;
+}
+
 #[derive(Serialize, Deserialize)]
-pub enum Request {
-    /// Engine: answers with a report. If it fails, the engine keeps the model that it had.
+pub enum EngineRequest {
+    /// Answers with a report. If it fails, the engine keeps the model that it had.
     Open(Subject),
-    /// Engine: gives a new worker the model that is on screen.
+    /// Gives a new worker the model that is on screen.
     Restore(Subject),
-    /// Engine: small JSON files, which may be backend tables.
+    /// Small JSON files, which may be backend tables.
     ReadTables(Vec<NamedFile>),
-    /// Engine: answers with a report.
-    Analyze(Settings),
-    /// Engine.
-    Sweep { dimension: String, values: Vec<u64> },
-    /// Engine.
-    Verify,
-    /// Engine: answers with a report, and with the tuning to pass next time.
-    Measure(GpuRun),
-    /// Engine: makes the `Measure` in progress answer with what it has.
-    StopMeasuring,
-    /// Engine.
-    CheckAgainstCpu(GpuRun),
-    /// Engine.
-    Link(Viewpoint),
-    /// Engine.
-    Export(Export),
-    /// Presenter: the next piece of a report to hold.
-    Hold(Slot, ReportPart),
-    /// Presenter: the baseline against the current report.
-    Compare,
-    /// Presenter.
-    Layout(LayoutRequest),
-    /// Presenter: the optimizer's rules.
+    /// The optimizer's rules.
     Rules,
+    /// Answers with a report.
+    Analyze(Settings),
+    /// Answers with a report that has the run's measurements.
+    AddRun(Box<FinishedRun>),
+    Sweep {
+        dimension: String,
+        values: Vec<u64>,
+    },
+    Link(Viewpoint),
+    SaveReport(ReportFormat),
+}
+
+impl Request for EngineRequest {
+    const WORKER: &str = "engine";
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum PresenterRequest {
+    /// The next part of a report to hold.
+    Hold(Slot, ReportPart),
+    /// The baseline against the current report.
+    Compare,
+    Layout(LayoutRequest),
+}
+
+impl Request for PresenterRequest {
+    const WORKER: &str = "presenter";
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ExecutorRequest {
+    Start(Box<Subject>, Job),
+    /// Makes the [`Job::Measure`] in progress answer with what it has.
+    StopMeasuring,
+}
+
+impl Request for ExecutorRequest {
+    const WORKER: &str = "executor";
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Job {
+    /// Writes the optimized model.
+    Export,
+    Verify,
+    Measure(GpuRun),
+    CheckAgainstCpu(GpuRun),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,12 +100,19 @@ pub struct GpuRun {
     pub tuning: Option<String>,
 }
 
+/// What the executor measured, on its way to the engine.
+#[derive(Serialize, Deserialize)]
+pub struct FinishedRun {
+    /// Those of the run, so that the static reports describe the same sizes.
+    pub settings: Settings,
+    pub measured: Measured,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Export {
+pub enum ReportFormat {
     Json,
     Markdown,
     Trace,
-    OptimizedModel,
 }
 
 /// What the sender of a link was looking at. Its JSON keys are part of the link format.
@@ -94,7 +135,7 @@ pub enum Response {
     /// The worker's first message.
     Ready,
     Progress(Progress),
-    /// The next piece of the report that comes with the answer.
+    /// The next part of the report that comes with the answer.
     Part(ReportPart),
     /// The last message of a call: its answer, or the cause of its failure.
     Done(Result<Answer, String>),
@@ -114,11 +155,20 @@ pub enum Answer {
         /// Whether each has the keys of a backend table.
         are_recognized: bool,
     },
-    Tuning(String),
-    CpuCheck(CpuCheck),
+    Ran {
+        /// `None` if it was stopped before anything was measured.
+        run: Option<Box<FinishedRun>>,
+        /// To pass as [`GpuRun::tuning`] next time.
+        tuning: String,
+    },
     /// The fragment of a report link.
     Link(String),
-    Files(Vec<NamedFile>),
+    File(NamedFile),
+    Exported {
+        /// The model, and its data file if it has one.
+        files: Vec<NamedFile>,
+        warnings: Vec<Diagnostic>,
+    },
     Sweep(Vec<SweepPoint>),
     Verification(Verification),
     Comparison(Comparison),

@@ -86,8 +86,9 @@ fn Inputs() -> impl IntoView {
 #[component]
 fn CheckResult() -> impl IntoView {
     let app = App::get();
+    let check = from_report(app, |report| report.measurement.as_ref()?.cpu_check.clone());
     let result = move || {
-        let check = app.cpu_check.get()?;
+        let check = check.get()?;
         let tone = match (&check.first_difference, &check.stopped) {
             (Some(_), _) => "error",
             (None, Some(_)) => "warning",

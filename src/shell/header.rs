@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use leptos::{ev, html};
 use tensorscope_view::conditions;
-use tensorscope_web::protocol::Export;
+use tensorscope_web::protocol::ReportFormat;
 use wasm_bindgen::JsCast;
 
 use super::from_report;
@@ -46,7 +46,7 @@ fn Actions() -> impl IntoView {
             <button class="button" on:click=move |_| app.copy_link()>
                 {icon(icons::LINK)} <span class="label">"Copy link"</span>
             </button>
-            <button class="button" on:click=move |_| app.export(Export::Json)>
+            <button class="button" on:click=move |_| app.save_report(ReportFormat::Json)>
                 {icon(icons::SAVE)} <span class="label">"Download JSON"</span>
             </button>
             <ExportMenu />
@@ -70,11 +70,11 @@ fn ExportMenu() -> impl IntoView {
     });
     on_cleanup(move || outside.remove());
     let is_measured = from_report(app, |report| report.measurement.is_some());
-    let item = move |what: Export, title: &'static str, detail: &'static str| {
-        let is_disabled = move || matches!(what, Export::Trace) && !is_measured.get();
+    let item = move |what: ReportFormat, title: &'static str, detail: &'static str| {
+        let is_disabled = move || matches!(what, ReportFormat::Trace) && !is_measured.get();
         let choose = move |_| {
             close();
-            app.export(what);
+            app.save_report(what);
         };
         view! {
             <button disabled=is_disabled on:click=choose>
@@ -91,8 +91,8 @@ fn ExportMenu() -> impl IntoView {
         <details class="menu" node_ref=menu on:keydown=close_on_escape>
             <summary class="button">"Export" {icon(icons::CHEVRON)}</summary>
             <div class="menu-items">
-                {item(Export::Markdown, "Markdown", "A summary for a pull request")}
-                {item(Export::Trace, "Trace", "Measured kernels, for Perfetto")}
+                {item(ReportFormat::Markdown, "Markdown", "A summary for a pull request")}
+                {item(ReportFormat::Trace, "Trace", "Measured kernels, for Perfetto")}
                 <a href=crate::browser::asset_address("report.schema.json") download on:click=move |_| _ = close()>
                     "Schema" <span class="muted">"Describes every key of the report's JSON"</span>
                 </a>

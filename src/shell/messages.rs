@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use tensorscope_report::units;
-use tensorscope_web::protocol::Export;
+use tensorscope_web::protocol::ReportFormat;
 use web_sys::{FocusEvent, HtmlInputElement};
 
 use super::from_report;
@@ -100,7 +100,7 @@ fn LinkBanner(link: SharedLink) -> impl IntoView {
                     "That is too long to paste safely: mail and chat programs may cut it off. The report
                     also travels as a file, which opens when it is dropped on this page."
                 </p>
-                <button class="button" on:click=move |_| app.export(Export::Json)>
+                <button class="button" on:click=move |_| app.save_report(ReportFormat::Json)>
                     "Save the report as a file"
                 </button>
             </Show>

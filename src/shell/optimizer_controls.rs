@@ -1,7 +1,7 @@
 //! Above the optimizer's panel: checking its result, and taking it away.
 
 use leptos::prelude::*;
-use tensorscope_web::protocol::Export;
+use tensorscope_report::Diagnostic;
 
 use super::icons::{self, icon};
 use crate::state::App;
@@ -12,7 +12,7 @@ pub fn OptimizerControls() -> impl IntoView {
     view! {
         <section class="card controls" aria-label="The optimized model">
             <div class="row-of-controls">
-                <button class="button primary" on:click=move |_| app.export(Export::OptimizedModel)>
+                <button class="button primary" on:click=move |_| app.export_model()>
                     {icon(icons::SAVE)} "Download optimized model"
                 </button>
                 <button class="button" on:click=move |_| app.verify()>{icon(icons::CHECK)} "Verify"</button>
@@ -21,6 +21,17 @@ pub fn OptimizerControls() -> impl IntoView {
                     the graph before and after, on the CPU with seeded inputs."
                 </p>
             </div>
+            <div class="messages" role="status">
+                {move || app.export_warnings.get().into_iter().map(warning).collect_view()}
+            </div>
         </section>
+    }
+}
+
+fn warning(diagnostic: Diagnostic) -> impl IntoView {
+    view! {
+        <p class="banner" data-tone="warning">
+            "The model was saved, with a warning. " {diagnostic.message} " " {diagnostic.hint}
+        </p>
     }
 }

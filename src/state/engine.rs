@@ -1,13 +1,15 @@
-//! Actions on the open model, which run in the engine worker.
+//! Actions on the open model, which the engine or the executor carries out.
 
 use std::sync::Arc;
 
 use leptos::prelude::*;
 use tensorscope_report::Settings;
-use tensorscope_web::protocol::{Answer, Export, GpuRun, Request, Viewpoint};
+use tensorscope_web::protocol::{
+    Answer, EngineRequest, GpuRun, Job, ReportFormat, RuleInfo, Viewpoint,
+};
 
 use super::{App, SharedLink, Sweep, Tab, Task};
-use crate::browser::worker::Failure;
+use crate::browser::worker::{Failure, Reply};
 use crate::browser::{self, download, storage};
 
 impl App {
@@ -28,7 +30,7 @@ impl App {
     pub(super) async fn follow_settings(self) -> Result<(), Failure> {
         let settings = self.settings.get_untracked();
         if self.report.get_untracked().is_some_and(|report| report.settings != settings) {
-            let reply = self.ask(Request::Analyze(settings)).await?;
+            let reply = self.ask(EngineRequest::Analyze(settings)).await?;
             reply.report.into_iter().for_each(|report| self.show_report(report));
         }
         Ok(())
@@ -41,7 +43,7 @@ impl App {
             if model != self.model_number.get_untracked() {
                 return Ok(());
             }
-            let request = Request::Sweep { dimension: dimension.clone(), values };
+            let request = EngineRequest::Sweep { dimension: dimension.clone(), values };
             if let Answer::Sweep(points) = self.ask(request).await?.answer {
                 self.sweep.set(Some(Arc::new(Sweep { dimension, points })));
             }
@@ -52,7 +54,7 @@ impl App {
     /// Fills [`App::verification`].
     pub fn verify(self) {
         self.start(Task::Verify, async move {
-            if let Answer::Verification(verification) = self.ask(Request::Verify).await?.answer {
+            if let Answer::Verification(verification) = self.execute(Job::Verify).await? {
                 self.verification.set(Some(Arc::new(verification)));
             }
             Ok(())
@@ -61,32 +63,31 @@ impl App {
 
     pub fn run_on_gpu(self) {
         self.tab.set(Tab::Gpu);
-        self.start(Task::Measure, async move {
-            require_webgpu().await?;
-            let reply = self.ask(Request::Measure(self.gpu_run())).await?;
-            if let Answer::Tuning(tuning) = reply.answer {
-                remember_tuning(&tuning);
-            }
-            reply.report.into_iter().for_each(|report| self.show_report(report));
-            Ok(())
-        });
+        self.start(Task::Measure, self.run_gpu_job(Job::Measure));
     }
 
-    /// Fills [`App::cpu_check`].
+    /// The result becomes part of the report's measurement.
     pub fn check_against_cpu(self) {
-        self.start(Task::Check, async move {
-            require_webgpu().await?;
-            let request = Request::CheckAgainstCpu(self.gpu_run());
-            if let Answer::CpuCheck(check) = self.ask(request).await?.answer {
-                self.cpu_check.set(Some(check));
-            }
-            Ok(())
-        });
+        self.start(Task::Check, self.run_gpu_job(Job::CheckAgainstCpu));
+    }
+
+    async fn run_gpu_job(self, job: fn(GpuRun) -> Job) -> Result<(), Failure> {
+        require_webgpu().await?;
+        let Answer::Ran { run, tuning } = self.execute(job(self.gpu_run())).await? else {
+            return Ok(());
+        };
+        remember_tuning(&tuning);
+        if let Some(run) = run {
+            let reply = self.ask(EngineRequest::AddRun(run)).await?;
+            reply.report.into_iter().for_each(|report| self.show_report(report));
+        }
+        Ok(())
     }
 
     pub fn copy_link(self) {
         self.start(Task::Export, async move {
-            if let Answer::Link(fragment) = self.ask(Request::Link(self.viewpoint())).await?.answer
+            if let Answer::Link(fragment) =
+                self.ask(EngineRequest::Link(self.viewpoint())).await?.answer
             {
                 let address = format!("{}#{fragment}", browser::site_address());
                 let is_copied = browser::copy_text(&address).await;
@@ -96,14 +97,36 @@ impl App {
         });
     }
 
-    /// Has the worker write files, and saves them.
-    pub fn export(self, what: Export) {
+    pub fn save_report(self, format: ReportFormat) {
         self.start(Task::Export, async move {
-            if let Answer::Files(files) = self.ask(Request::Export(what)).await?.answer {
-                files.iter().for_each(|it| download::save(&it.path, &it.file));
+            if let Answer::File(saved) = self.ask(EngineRequest::SaveReport(format)).await?.answer {
+                download::save(&saved.path, &saved.file);
             }
             Ok(())
         });
+    }
+
+    /// Saves the optimized model, and fills [`App::export_warnings`].
+    pub fn export_model(self) {
+        self.start(Task::Export, async move {
+            if let Answer::Exported { files, warnings } = self.execute(Job::Export).await? {
+                files.iter().for_each(|it| download::save(&it.path, &it.file));
+                self.export_warnings.set(warnings);
+            }
+            Ok(())
+        });
+    }
+
+    /// The optimizer's rules. Asking for them does not wait for the tasks in progress.
+    pub async fn rules(self) -> Option<Vec<RuleInfo>> {
+        match self.engine.get_value().worker.call(EngineRequest::Rules).await {
+            Ok(Reply { answer: Answer::Rules(rules), .. }) => Some(rules),
+            Ok(_) | Err(Failure::Cancelled) => None,
+            Err(failure) => {
+                self.error.set(Some(failure.to_string()));
+                None
+            }
+        }
     }
 
     fn gpu_run(self) -> GpuRun {

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use tensorscope_report::Report;
 use tensorscope_view::graph::{Camera, Layout, LayoutRequest};
 use tensorscope_view::{Stage, Staged};
-use tensorscope_web::protocol::{Answer, Request};
+use tensorscope_web::protocol::{Answer, PresenterRequest};
 
 use super::App;
 
@@ -45,7 +45,7 @@ impl App {
     pub async fn lay_out(self, request: LayoutRequest) -> Option<LaidOut> {
         let (report, model_number) =
             (self.report.get_untracked()?, self.model_number.get_untracked());
-        let Answer::Layout(layout) = self.present(Request::Layout(request)).await? else {
+        let Answer::Layout(layout) = self.present(PresenterRequest::Layout(request)).await? else {
             return None;
         };
         let is_wanted = layout.stage == self.graph.stage.get_untracked();

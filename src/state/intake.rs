@@ -4,7 +4,7 @@ use js_sys::Array;
 use leptos::prelude::*;
 use tensorscope_formats::link;
 use tensorscope_report::Report;
-use tensorscope_web::protocol::{Answer, NamedFile, Request, Source};
+use tensorscope_web::protocol::{Answer, EngineRequest, NamedFile, Source};
 use web_sys::File;
 
 use super::history::Visit;
@@ -66,8 +66,8 @@ impl App {
     fn read_tables(self, files: Vec<NamedFile>, may_be_model: bool) {
         self.interrupt();
         self.start(Task::Open, async move {
-            let worker = self.engine.get_value().worker.clone();
-            match worker.call(Request::ReadTables(files.clone())).await?.answer {
+            let engine = self.engine.get_value();
+            match engine.worker.call(EngineRequest::ReadTables(files.clone())).await?.answer {
                 Answer::Tables { texts, are_recognized } if are_recognized || !may_be_model => {
                     self.settings.update(|settings| settings.backend_tables.extend(texts));
                     self.follow_settings().await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use tensorscope_core::Measured;
 use tensorscope_report::Report;
-use tensorscope_web::protocol::{Answer, NamedFile, Request, Source};
+use tensorscope_web::protocol::{Answer, EngineRequest, NamedFile, Source};
 
 use super::history::{Place, Visit};
 use super::{App, Tab, Task};
@@ -60,7 +60,7 @@ impl App {
 
     async fn load(self, visit: Visit, place: Option<Place>) -> Result<(), Failure> {
         let engine = self.engine.get_value();
-        let reply = engine.worker.call(Request::Open(visit.subject.clone())).await?;
+        let reply = engine.worker.call(EngineRequest::Open(visit.subject.clone())).await?;
         let (Answer::Opened { viewpoint, notices }, Some(report)) = (reply.answer, reply.report)
         else {
             return Err(Failure::Cancelled);
@@ -87,7 +87,7 @@ impl App {
     }
 
     /// Puts a report of the current model on screen.
-    pub(super) fn show_report(self, report: Report) {
+    pub(super) fn show_report(self, report: Arc<Report>) {
         let mut visits = self.visits.write_value();
         if let Some(mut visit) = visits.current() {
             visit.subject.settings = Some(report.settings.clone());
@@ -97,9 +97,9 @@ impl App {
         drop(visits);
         self.sweep.set(None);
         self.verification.set(None);
-        self.cpu_check.set(None);
+        self.export_warnings.set(Vec::new());
         self.shared_link.set(None);
-        self.report.set(Some(Arc::new(report)));
+        self.report.set(Some(report));
         self.remember();
     }
 }

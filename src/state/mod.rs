@@ -15,7 +15,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use tensorscope_report::{Comparison, CpuCheck, Report, Settings, SweepPoint, Verification};
+use tensorscope_report::{Comparison, Diagnostic, Report, Settings, SweepPoint, Verification};
 use tensorscope_web::protocol::{NamedFile, Progress};
 
 pub use engine::require_webgpu;
@@ -74,14 +74,14 @@ pub struct App {
     /// `.npy` and `.npz` files to run on, in place of seeded inputs.
     pub inputs: RwSignal<Vec<NamedFile>, LocalStorage>,
     pub gpu_budget_seconds: RwSignal<u32>,
-    /// Cleared whenever the report changes.
-    pub cpu_check: RwSignal<Option<CpuCheck>>,
+    /// About the model that was last exported. Cleared whenever the report changes.
+    pub export_warnings: RwSignal<Vec<Diagnostic>>,
     /// The id of the backend that is shown in detail.
     pub backend: RwSignal<String>,
     pub graph: graph::GraphView,
     visits: StoredValue<history::Visits, LocalStorage>,
     engine: StoredValue<Rc<task::Engine>, LocalStorage>,
-    presenter: StoredValue<presenter::Presenter, LocalStorage>,
+    presenter: StoredValue<Rc<presenter::Presenter>, LocalStorage>,
 }
 
 impl App {
@@ -107,12 +107,12 @@ impl App {
             recent: RwSignal::new(recent::stored()),
             inputs: RwSignal::new_local(Vec::new()),
             gpu_budget_seconds: RwSignal::new(DEFAULT_GPU_BUDGET_SECONDS),
-            cpu_check: RwSignal::default(),
+            export_warnings: RwSignal::default(),
             backend: RwSignal::default(),
             graph: graph::GraphView::default(),
             visits: StoredValue::new_local(history::Visits::default()),
             engine: StoredValue::new_local(task::Engine::new(progress)),
-            presenter: StoredValue::new_local(presenter::Presenter::new()),
+            presenter: StoredValue::new_local(Rc::new(presenter::Presenter::new())),
         };
         provide_context(app);
         // Started now, the worker is ready by the time a file comes. A failure shows on first use.

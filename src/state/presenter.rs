@@ -1,14 +1,14 @@
 //! Work that needs only reports, which runs in the presenter worker.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::mem;
 use std::sync::{Arc, Weak};
 
 use futures_util::lock::Mutex;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use tensorscope_report::Report;
-use tensorscope_web::protocol::{Answer, ReportPart, Request, Slot};
+use tensorscope_web::protocol::{Answer, PresenterRequest, ReportPart, Slot};
 
 use super::App;
 use crate::browser::worker::{Failure, WorkerClient};
@@ -16,29 +16,32 @@ use crate::browser::worker::{Failure, WorkerClient};
 /// The generation of the worker that was given a slot's report, and the report.
 type Held = (u32, Weak<Report>);
 
-#[derive(Clone)]
 pub(super) struct Presenter {
-    worker: WorkerClient,
-    held: Rc<RefCell<[Held; 2]>>,
+    worker: WorkerClient<PresenterRequest>,
+    held: RefCell<[Held; 2]>,
     /// The slots are shared, so requests take turns.
-    turn: Rc<Mutex<()>>,
+    turn: Mutex<()>,
 }
 
 impl Presenter {
     pub(super) fn new() -> Presenter {
-        Presenter { worker: WorkerClient::new(|_| ()), held: Rc::default(), turn: Rc::default() }
+        let worker = WorkerClient::new(|_| ());
+        Presenter { worker, held: RefCell::default(), turn: Mutex::default() }
     }
 
     async fn hold(&self, slot: Slot, report: &Arc<Report>) -> Result<(), Failure> {
         let generation = self.worker.generation();
-        let (holder, held) = self.held.borrow()[slot as usize].clone();
-        if holder != generation || !held.ptr_eq(&Arc::downgrade(report)) {
-            self.held.borrow_mut()[slot as usize] = Default::default();
-            for part in ReportPart::split(Report::clone(report)) {
-                self.worker.call(Request::Hold(slot, part)).await?;
+        // Taken, so that nothing is assumed of the slot if sending fails.
+        let (holder, held) = mem::take(&mut self.held.borrow_mut()[slot as usize]);
+        let previous = held.upgrade().filter(|_| holder == generation).unwrap_or_default();
+        if !Arc::ptr_eq(&previous, report) {
+            let mut parts = Vec::new();
+            ReportPart::split(&mut Report::clone(report), &previous, &mut |part| parts.push(part));
+            for part in parts {
+                self.worker.call(PresenterRequest::Hold(slot, part)).await?;
             }
-            self.held.borrow_mut()[slot as usize] = (generation, Arc::downgrade(report));
         }
+        self.held.borrow_mut()[slot as usize] = (generation, Arc::downgrade(report));
         Ok(())
     }
 }
@@ -46,7 +49,7 @@ impl Presenter {
 impl App {
     /// Asks the presenter about the current report. Gives `None` if the report changed meanwhile,
     /// or if the request failed, which the page then says.
-    pub async fn present(self, request: Request) -> Option<Answer> {
+    pub async fn present(self, request: PresenterRequest) -> Option<Answer> {
         let presenter = self.presenter.get_value();
         let report = self.report.get_untracked()?;
         let _turn = presenter.turn.lock().await;
@@ -64,13 +67,15 @@ impl App {
         self,
         presenter: &Presenter,
         report: &Arc<Report>,
-        request: Request,
+        request: PresenterRequest,
     ) -> Result<Answer, Failure> {
         if !self.is_current(report) {
             return Err(Failure::Cancelled);
         }
         presenter.hold(Slot::Current, report).await?;
-        if let (Request::Compare, Some(baseline)) = (&request, self.baseline.get_untracked()) {
+        if let (PresenterRequest::Compare, Some(baseline)) =
+            (&request, self.baseline.get_untracked())
+        {
             presenter.hold(Slot::Baseline, &baseline).await?;
         }
         Ok(presenter.worker.call(request).await?.answer)
@@ -80,7 +85,7 @@ impl App {
     pub(super) fn abandon_presenting(self) {
         let presenter = self.presenter.get_value();
         if presenter.turn.try_lock().is_none() {
-            presenter.worker.stop(Failure::Cancelled);
+            presenter.worker.stop();
         }
     }
 
@@ -95,7 +100,8 @@ impl App {
                 return self.comparison.set(None);
             }
             spawn_local(async move {
-                if let Some(Answer::Comparison(comparison)) = self.present(Request::Compare).await
+                if let Some(Answer::Comparison(comparison)) =
+                    self.present(PresenterRequest::Compare).await
                     && self.baseline.read_untracked().is_some()
                 {
                     self.comparison.set(Some(Arc::new(comparison)));

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 use tensorscope_report::units;
-use tensorscope_web::protocol::{Answer, Request, Viewpoint};
+use tensorscope_web::protocol::{Answer, EngineRequest, Viewpoint};
 
 use super::{App, Task};
 use crate::browser::storage;
@@ -40,7 +40,8 @@ impl App {
             let is_last = !self.tasks.read_untracked().contains(&Task::Analyze);
             let report = self.report.get_untracked().filter(|it| it.graph.nodes.len() <= MAX_NODES);
             let Some(report) = report.filter(|_| is_last) else { return Ok(()) };
-            if let Answer::Link(link) = self.ask(Request::Link(Viewpoint::default())).await?.answer
+            if let Answer::Link(link) =
+                self.ask(EngineRequest::Link(Viewpoint::default())).await?.answer
             {
                 let nodes = units::plural(report.cost.num_nodes, "node");
                 let measured = if report.measurement.is_some() { ", measured" } else { "" };

@@ -1,4 +1,4 @@
-//! Taking turns on the engine worker, with progress and cancel.
+//! Taking turns on the engine and the executor, with progress and cancel.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use futures_util::lock::Mutex;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use tensorscope_web::protocol::{Progress, Request};
+use tensorscope_web::protocol::{Answer, EngineRequest, ExecutorRequest, Job, Progress};
 use web_sys::AbortController;
 
 use super::App;
@@ -51,7 +51,9 @@ impl Task {
 }
 
 pub(super) struct Engine {
-    pub worker: WorkerClient,
+    pub worker: WorkerClient<EngineRequest>,
+    /// Lives for one job at a time.
+    executor: WorkerClient<ExecutorRequest>,
     /// The visit whose model the worker holds, and that worker's generation.
     pub held: Cell<Option<(f64, u32)>>,
     pub running: Cell<Option<Task>>,
@@ -59,19 +61,18 @@ pub(super) struct Engine {
     turn: Mutex<()>,
     /// Advances on cancel, which drops the tasks that were waiting.
     epoch: Cell<u32>,
-    tasks_started: Cell<u32>,
 }
 
 impl Engine {
     pub fn new(progress: RwSignal<Option<Progress>>) -> Rc<Engine> {
         Rc::new(Engine {
             worker: WorkerClient::new(move |now| progress.set(Some(now))),
+            executor: WorkerClient::new(move |now| progress.set(Some(now))),
             held: Cell::default(),
             running: Cell::default(),
             download: RefCell::default(),
             turn: Mutex::default(),
             epoch: Cell::default(),
-            tasks_started: Cell::default(),
         })
     }
 }
@@ -95,7 +96,6 @@ impl App {
             let mut result = Ok(());
             if engine.epoch.get() == epoch {
                 engine.running.set(Some(task));
-                engine.tasks_started.update(|count| count + 1);
                 result = work.await;
                 engine.running.set(None);
             }
@@ -123,30 +123,41 @@ impl App {
     }
 
     /// Sends a request about the model on screen, which a new worker is first given again.
-    pub(super) async fn ask(self, request: Request) -> Result<Reply, Failure> {
+    pub(super) async fn ask(self, request: EngineRequest) -> Result<Reply, Failure> {
         let engine = self.engine.get_value();
         let visit = self.visits.read_value().current().ok_or(Failure::Cancelled)?;
         let holding = Some((visit.id, engine.worker.generation()));
         if engine.held.get() != holding {
-            engine.worker.call(Request::Restore(visit.subject)).await?;
+            engine.worker.call(EngineRequest::Restore(visit.subject)).await?;
             engine.held.set(holding);
         }
         engine.worker.call(request).await
     }
 
+    /// Has a new executor do a job on the model on screen, and ends it to free its memory.
+    pub(super) async fn execute(self, job: Job) -> Result<Answer, Failure> {
+        let engine = self.engine.get_value();
+        let visit = self.visits.read_value().current().ok_or(Failure::Cancelled)?;
+        self.progress.set(Some(Progress { stage: "Loading the code for it".into(), share: None }));
+        let reply =
+            engine.executor.call(ExecutorRequest::Start(Box::new(visit.subject), job)).await;
+        engine.executor.stop();
+        Ok(reply?.answer)
+    }
+
     /// Stops what the user is waiting for. A GPU run keeps its results so far, if it can.
     pub fn cancel(self) {
         let engine = self.engine.get_value();
-        if engine.running.get() != Some(Task::Measure) {
+        if engine.running.get() != Some(Task::Measure) || !engine.executor.is_ready() {
             return self.interrupt();
         }
         engine.epoch.update(|epoch| epoch + 1);
-        engine.worker.tell(Request::StopMeasuring);
-        let run = engine.tasks_started.get();
+        engine.executor.tell(ExecutorRequest::StopMeasuring);
+        let generation = engine.executor.generation();
         spawn_local(async move {
             pause(GPU_GRACE_MS).await;
-            if engine.tasks_started.get() == run && engine.running.get().is_some() {
-                engine.worker.stop(Failure::Cancelled);
+            if engine.executor.generation() == generation {
+                engine.executor.stop();
             }
         });
     }
@@ -158,7 +169,8 @@ impl App {
         match engine.running.get() {
             None | Some(Task::Remember) => {}
             Some(Task::Fetch) => engine.download.take().iter().for_each(AbortController::abort),
-            Some(_) => engine.worker.stop(Failure::Cancelled),
+            Some(_) if engine.executor.is_busy() => engine.executor.stop(),
+            Some(_) => engine.worker.stop(),
         }
     }
 }

@@ -26,10 +26,12 @@ export class Visitor {
   /**
    * @param {import("playwright-core").Page} page
    * @param {string} site
+   * @param {() => string[]} requests The paths that the site has served since the tab was opened.
    */
-  constructor(page, site) {
+  constructor(page, site, requests) {
     this.page = page;
     this.site = site;
+    this.requests = requests;
     this.error = page.getByRole("alert");
     this.panel = page.getByRole("tabpanel");
     this.title = page.getByRole("heading", { level: 1 });
@@ -149,10 +151,14 @@ export class Visitor {
   async memory() {
     const script = await this.page.locator("script[src]").getAttribute("src");
     const folder = new URL(".", new URL(script ?? "", this.site)).href;
-    /** @param {string} address */
-    const measure = async (address) => (await (await import(address)).default()).memory.buffer.byteLength;
-    const workers = this.page.workers().map((worker) => worker.evaluate(measure, `${folder}worker.js`));
-    return Promise.all([this.page.evaluate(measure, `${folder}page.js`), ...workers]);
+    /** @param {string} folder */
+    const measure = async (folder) => {
+      // A worker is named after its module.
+      const module = await import(`${folder}${self.name || "page"}.js`);
+      return (await module.default()).memory.buffer.byteLength;
+    };
+    const workers = this.page.workers().map((worker) => worker.evaluate(measure, folder));
+    return Promise.all([this.page.evaluate(measure, folder), ...workers]);
   }
 }
 
@@ -196,7 +202,9 @@ export function suite({ webgpu = true } = {}) {
         const context = await browser.newContext({ permissions, viewport, reducedMotion: "reduce", ...options });
         t.after(() => context.close());
         context.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? PATIENCE_MS));
-        const visitor = new Visitor(await context.newPage(), server.origin + SITE_PATH);
+        const earlier = server.requests.length;
+        const requests = () => server.requests.slice(earlier);
+        const visitor = new Visitor(await context.newPage(), server.origin + SITE_PATH, requests);
         watch(visitor.page, faults);
         await visitor.goto();
         return visitor;

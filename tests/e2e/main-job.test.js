@@ -125,9 +125,60 @@ test("the GPU is checked against the CPU on the user's arrays", async (user) => 
   await user.choose("Use .npy or .npz inputs", model("image.npy"));
   await user.panel.getByText("image.npy").waitFor();
   await user.button("Check against CPU").click();
-  await user.settle();
+  await user.settle("measured");
   await user.panel.getByText("GPU and CPU agree").waitFor();
   await user.button("Run on GPU").click();
   await user.settle("measured");
-  assert.deepEqual((await user.report()).measurement.dims, [["batch", 2]]);
+  const report = await user.report();
+  assert.deepEqual(report.measurement.dims, [["batch", 2]]);
+  assert.equal(report.cost.total_flops.multiply_adds, 2 * CONVNET_MULTIPLY_ADDS);
+
+  await user.setDimension("batch", 5);
+  await user.settle("measured");
+  assert.equal((await user.report()).cost.total_flops.multiply_adds, 5 * CONVNET_MULTIPLY_ADDS);
+});
+
+test("the CPU check is stored with the run, and travels in its JSON and its link", async (user, newVisitor) => {
+  await user.open("convnet.onnx");
+  await user.button("Run on GPU").click();
+  await user.settle("measured");
+  const unchecked = await user.report();
+  assert.equal(unchecked.measurement.cpu_check, null);
+
+  await user.button("Check against CPU").click();
+  await user.panel.getByText("GPU and CPU agree").waitFor();
+  const checked = await user.report();
+  assert.ok(checked.measurement.cpu_check.tensors_compared > 0);
+  assert.deepEqual(checked.kernels, unchecked.kernels);
+
+  const byLink = await newVisitor();
+  await byLink.page.goto(await user.link());
+  await byLink.panel.getByText("GPU and CPU agree").waitFor();
+  const byFile = await newVisitor();
+  await byFile.pickBytes("saved.json", JSON.stringify(checked));
+  await byFile.tab("GPU");
+  await byFile.panel.getByText("GPU and CPU agree").waitFor();
+
+  // A check at other sizes is not put under the name of the earlier run.
+  await user.setDimension("batch", 2);
+  await user.button("Check against CPU").click();
+  await user.settle("measured");
+  const { measurement } = await user.report();
+  assert.deepEqual(measurement.dims, [["batch", 2]]);
+  assert.ok(measurement.cpu_check.tensors_compared > 0);
+});
+
+test("an export that a runtime will not load comes with a warning", async (user) => {
+  await user.open("noisy.onnx");
+  await user.tab("Optimizer");
+  const warnings = user.page.getByRole("region", { name: "The optimized model" }).getByRole("status");
+  await user.download(user.button("Download optimized model"));
+  await user.settle();
+  assert.equal(await warnings.innerText(), "");
+
+  await user.panel.getByLabel("Upgrade to opset").fill("23");
+  await user.panel.getByLabel("Upgrade to opset").press("Enter");
+  await user.download(user.button("Download optimized model"));
+  await user.settle();
+  assert.match(await warnings.innerText(), /no kernel for RandomNormalLike.*will not load.*Export at opset 21/);
 });

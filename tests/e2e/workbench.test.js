@@ -115,6 +115,26 @@ test("a dimension, a device, a policy and a pass each update the report", async 
   assert.ok(after.compilation.launches_after > before.compilation.launches_after);
 });
 
+test("a report that came as changes to the last equals one that came whole", async (user, newVisitor) => {
+  await user.open("slow.onnx");
+  await user.setDimension("batch", 2);
+  await user.page.getByLabel("Estimate time on").selectOption({ index: 1 });
+  await user.settle();
+  await user.tab("Cost");
+  const recipient = await newVisitor();
+  await recipient.page.goto(await user.link());
+  await recipient.settle();
+  assert.equal(await recipient.panel.innerText(), await user.panel.innerText());
+});
+
+test("the optimizer's rules are listed, and one can be switched off", async (user) => {
+  await user.open("convnet.onnx");
+  await user.tab("Optimizer");
+  await user.panel.getByText("Single rules").click();
+  await user.panel.locator(".rules").getByRole("checkbox").first().uncheck();
+  assert.equal((await user.report()).settings.optimization.disabled.length, 1);
+});
+
 test("a sweep plots against a dimension", async (user) => {
   await user.open("convnet.onnx");
   await user.tab("Sweep");

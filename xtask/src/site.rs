@@ -46,7 +46,7 @@ fn trunk(toolbox: &mut Toolbox, profile: Profile, arguments: &str) -> Result<(),
 }
 
 /// Leaves only `index.html` at the top, and the rest in a folder named after its contents. A page
-/// loads its worker from its own folder, so no cache can pair it with another build's.
+/// loads its workers from its own folder, so no cache can pair it with another build's.
 fn move_assets_to_versioned_folder(site: &Path) -> io::Result<()> {
     let names = fs::read_dir(site)?.map(|entry| Ok(entry?.file_name()));
     let mut assets = names.collect::<io::Result<Vec<_>>>()?;
@@ -75,12 +75,12 @@ mod tests {
         let index = site.path().join("index.html");
         fs::write(&index, r#"<script src="./start.js">"#).unwrap();
         fs::write(site.path().join("start.js"), "start").unwrap();
-        fs::write(site.path().join("worker_bg.wasm"), worker).unwrap();
+        fs::write(site.path().join("engine_bg.wasm"), worker).unwrap();
         move_assets_to_versioned_folder(site.path()).unwrap();
 
         let html = fs::read_to_string(index).unwrap();
         let script = site.path().join(html.split('"').nth(1).unwrap());
-        assert_eq!(fs::read_to_string(script.with_file_name("worker_bg.wasm")).unwrap(), worker);
+        assert_eq!(fs::read_to_string(script.with_file_name("engine_bg.wasm")).unwrap(), worker);
         html
     }
 

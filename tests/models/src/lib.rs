@@ -44,6 +44,15 @@ pub fn perceptron(widths: &[u64], name: impl Fn(usize, &str) -> String) -> Graph
     finish(builder, x, &format!("batch, {}", widths[widths.len() - 1]), name)
 }
 
+/// Adds noise to `features`, with an operator that ONNX Runtime lacks from opset 22.
+pub fn noisy() -> Graph {
+    let mut builder = GraphBuilder::new(OPSET);
+    let x = builder.input("features", F32, "batch, 4");
+    let noise = builder.op(Op::RandomNormalLike, &[x]);
+    let sum = builder.op(Op::Add, &[x, noise]);
+    finish(builder, sum, "batch, 4", |_, op| op.to_owned())
+}
+
 /// Every name that a file can set is one of [`HOSTILE_NAMES`].
 pub fn hostile() -> Graph {
     let mut graph = perceptron(&[8, 16, 8], |at, _| HOSTILE_NAMES[at].to_owned());

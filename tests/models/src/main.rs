@@ -8,7 +8,7 @@ use tensorscope_formats::onnx::{self, Export};
 use tensorscope_formats::{link, npy};
 use tensorscope_graph::{Constant, DType, Graph, Tensor};
 use tensorscope_ops::seed_absent_weights;
-use test_models::{convnet, hostile, perceptron};
+use test_models::{convnet, hostile, noisy, perceptron};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(std::env::args().nth(1).ok_or("name the folder to write to")?);
@@ -19,6 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("convnet.onnx", convnet(8)),
         ("wider.onnx", convnet(16)),
         ("hostile.onnx", hostile()),
+        ("noisy.onnx", noisy()),
         ("long-names.onnx", perceptron(&[4; 21], long_name)),
         ("deep.onnx", perceptron(&[4; 10_001], block_name)),
     ];

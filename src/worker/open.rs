@@ -1,17 +1,34 @@
 //! From what the user gave to a model.
 
-use tensorscope_core::Model;
+use tensorscope_core::{Measured, Model};
 use tensorscope_formats::{einsum, examples};
-use tensorscope_web::protocol::{NamedFile, Source};
+use tensorscope_report::Settings;
 
-use crate::Fault;
-use crate::files::{self, Companions};
+use super::files::{self, Companions};
+use super::{Fault, Outbox};
+use crate::protocol::{NamedFile, Source, Subject};
 
 /// Of a folder's files, the likeliest this many are tried.
 const MAX_CANDIDATES: usize = 16;
 
-/// Also gives a notice, if there was more than one model to choose from.
-pub fn model(source: &Source) -> Result<(Model, Option<String>), Fault> {
+/// A [`Subject`] that has been read.
+pub struct Opened {
+    pub model: Model,
+    pub settings: Settings,
+    pub measured: Option<Measured>,
+    /// Says which model was chosen, if there was more than one.
+    pub notice: Option<String>,
+}
+
+pub fn subject(subject: Subject, outbox: Outbox) -> Result<Opened, Fault> {
+    outbox.progress("Reading the graph", None);
+    let (model, notice) = model(&subject.source)?;
+    let settings = subject.settings.unwrap_or_else(|| model.stored.settings.clone());
+    let measured = subject.measured.or_else(|| model.stored.measured.clone());
+    Ok(Opened { model, settings, measured, notice })
+}
+
+fn model(source: &Source) -> Result<(Model, Option<String>), Fault> {
     let model = match source {
         Source::Files(files) => return from_files(files),
         Source::Link(link) => Model::from_link(link)?,

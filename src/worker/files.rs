@@ -1,23 +1,23 @@
-//! Making sense of the files that the user gave.
+//! Reading the files that the user gave, and writing those to save.
 
 use std::sync::Arc;
 
-use tensorscope_formats::{ExternalFiles, decode_text, is_backend_table};
-use tensorscope_graph::{ByteSource, Graph, Tensor};
-use tensorscope_web::blob::BlobSource;
-use tensorscope_web::protocol::{Answer, NamedFile};
+use tensorscope_formats::ExternalFiles;
+use tensorscope_graph::ByteSource;
 
-use crate::Fault;
+use super::Fault;
+use crate::blob::{BlobSource, BlobWriter};
+use crate::protocol::NamedFile;
 
 /// An array file is read whole, and the module's memory is 4 GB.
 const MAX_ARRAY_FILE_BYTES: u64 = 1 << 30;
 
-pub fn source(file: &NamedFile) -> Arc<dyn ByteSource> {
+pub(super) fn source(file: &NamedFile) -> Arc<dyn ByteSource> {
     Arc::new(BlobSource(file.file.clone().into()))
 }
 
 /// The files that came with a model.
-pub struct Companions<'a> {
+pub(super) struct Companions<'a> {
     pub model: &'a NamedFile,
     pub files: &'a [NamedFile],
 }
@@ -37,22 +37,7 @@ impl ExternalFiles for Companions<'_> {
     }
 }
 
-/// The arrays in `.npy` and `.npz` files, by the name of their input.
-pub fn arrays(files: &[NamedFile], graph: &Graph) -> Result<Vec<(String, Tensor)>, Fault> {
-    let mut arrays = Vec::new();
-    for file in files {
-        arrays.extend(tensorscope_core::read_arrays(file.name(), &read_whole(file)?, graph)?);
-    }
-    Ok(arrays)
-}
-
-pub fn tables(files: &[NamedFile]) -> Result<Answer, Fault> {
-    let read = |file| read_whole(file).map(|bytes| decode_text(&bytes));
-    let texts = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    Ok(Answer::Tables { are_recognized: texts.iter().all(|text| is_backend_table(text)), texts })
-}
-
-fn read_whole(file: &NamedFile) -> Result<Vec<u8>, Fault> {
+pub fn read_whole(file: &NamedFile) -> Result<Vec<u8>, Fault> {
     let source = source(file);
     if source.size() > MAX_ARRAY_FILE_BYTES {
         return Err(format!("{} is over the limit of 1 GiB for an input file", file.name()).into());
@@ -60,4 +45,22 @@ fn read_whole(file: &NamedFile) -> Result<Vec<u8>, Fault> {
     let mut bytes = vec![0; source.size() as usize];
     source.read_at(0, &mut bytes)?;
     Ok(bytes)
+}
+
+pub fn write(
+    path: String,
+    contents: impl FnOnce(&mut BlobWriter) -> Result<(), Fault>,
+) -> Result<NamedFile, Fault> {
+    let mut writer = BlobWriter::default();
+    contents(&mut writer)?;
+    Ok(NamedFile { file: writer.finish(&path)?, path })
+}
+
+/// The start of the names of a model's saved files. It keeps only what no browser changes on
+/// saving, because a model finds its data file by name.
+pub fn stem(model_name: &str) -> String {
+    let name = model_name.trim_end_matches(".onnx").trim_end_matches(".json");
+    let keep = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
+    let stem: String = name.trim_start_matches('.').chars().take(80).map(keep).collect();
+    if stem.is_empty() { "model".into() } else { stem }
 }

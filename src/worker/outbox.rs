@@ -1,13 +1,13 @@
 //! Messages to the page.
 
 use tensorscope_report::Report;
-use tensorscope_web::protocol::{self, Answer, Envelope, Progress, ReportPart, Response};
 use wasm_bindgen::JsCast;
 use web_sys::DedicatedWorkerGlobalScope;
 
-use crate::Fault;
+use super::Fault;
+use crate::protocol::{self, Answer, Envelope, Progress, ReportPart, Response};
 
-pub fn scope() -> DedicatedWorkerGlobalScope {
+pub(super) fn scope() -> DedicatedWorkerGlobalScope {
     js_sys::global().unchecked_into()
 }
 
@@ -19,13 +19,13 @@ pub struct Outbox {
 
 impl Outbox {
     /// For messages that answer no call. The page numbers its calls from 1.
-    pub const UNPROMPTED: Outbox = Outbox { call: 0 };
+    pub(super) const UNPROMPTED: Outbox = Outbox { call: 0 };
 
-    pub fn for_call(call: u32) -> Outbox {
+    pub(super) fn for_call(call: u32) -> Outbox {
         Outbox { call }
     }
 
-    pub fn ready(self) {
+    pub(super) fn ready(self) {
         self.send(Response::Ready);
     }
 
@@ -33,15 +33,16 @@ impl Outbox {
         self.send(Response::Progress(Progress { stage: stage.to_owned(), share }));
     }
 
-    pub fn report(self, report: Report) {
-        ReportPart::split(report).into_iter().for_each(|part| self.send(Response::Part(part)));
+    /// `previous` is the last report that this worker sent, or an empty one.
+    pub fn report(self, report: &mut Report, previous: &Report) {
+        ReportPart::split(report, previous, &mut |part| self.send(Response::Part(part)));
     }
 
-    pub fn done(self, result: Result<Answer, Fault>) {
+    pub(super) fn done(self, result: Result<Answer, Fault>) {
         self.send(Response::Done(result.map_err(|fault| as_sentence(&fault.to_string()))));
     }
 
-    pub fn crashed(self, cause: String) {
+    pub(super) fn crashed(self, cause: String) {
         self.send(Response::Crashed(cause));
     }
 

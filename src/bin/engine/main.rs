@@ -1,0 +1,65 @@
+//! The worker that holds the model and makes its reports. It is part of the page's first load, so
+//! what only a run or an export needs belongs in the executor.
+
+mod open_model;
+
+use std::cell::RefCell;
+
+use tensorscope_formats::{decode_text, is_backend_table};
+use tensorscope_web::protocol::{Answer, EngineRequest, NamedFile, RuleInfo};
+use tensorscope_web::worker::{self, Fault, Outbox, files};
+
+use open_model::OpenModel;
+
+#[derive(Default)]
+struct Engine {
+    model: Option<OpenModel>,
+}
+
+fn main() {
+    let engine = RefCell::new(Engine::default());
+    worker::serve(async move |request, outbox| engine.borrow_mut().answer(request, outbox));
+}
+
+impl Engine {
+    fn answer(&mut self, request: EngineRequest, outbox: Outbox) -> Result<Answer, Fault> {
+        match request {
+            EngineRequest::Open(subject) => {
+                let mut model = OpenModel::open(subject, outbox)?;
+                let answer = model.introduce(outbox)?;
+                self.model = Some(model);
+                Ok(answer)
+            }
+            EngineRequest::Restore(subject) => {
+                self.model = Some(OpenModel::open(subject, outbox)?);
+                Ok(Answer::Nothing)
+            }
+            EngineRequest::ReadTables(files) => read_tables(&files),
+            EngineRequest::Rules => Ok(rules()),
+            EngineRequest::Analyze(settings) => self.model()?.analyze(settings, outbox),
+            EngineRequest::AddRun(run) => self.model()?.add_run(*run, outbox),
+            EngineRequest::Sweep { dimension, values } => self.model()?.sweep(&dimension, &values),
+            EngineRequest::Link(viewpoint) => self.model()?.link(viewpoint),
+            EngineRequest::SaveReport(format) => self.model()?.save_report(format, outbox),
+        }
+    }
+
+    fn model(&mut self) -> Result<&mut OpenModel, Fault> {
+        self.model.as_mut().ok_or_else(|| "no model is open".into())
+    }
+}
+
+fn read_tables(given: &[NamedFile]) -> Result<Answer, Fault> {
+    let mut texts = Vec::new();
+    for file in given {
+        texts.push(decode_text(&files::read_whole(file)?));
+    }
+    let are_recognized = texts.iter().all(|text| is_backend_table(text));
+    Ok(Answer::Tables { texts, are_recognized })
+}
+
+fn rules() -> Answer {
+    let rules = tensorscope_optimize::rules()
+        .map(|rule| RuleInfo { name: rule.name.to_owned(), summary: rule.summary.to_owned() });
+    Answer::Rules(rules.collect())
+}
