@@ -150,15 +150,102 @@ function navigate() {
   });
 }
 
+/**
+ * Prints the larger of the site's files, and gives their total size when gzipped.
+ * @param {string[]} paths
+ */
+function gzippedBytes(paths) {
+  let total = 0;
+  for (const path of paths) {
+    const bytes = gzipSync(readFileSync(join("dist", path.slice(1) || "index.html")), { level: 9 }).length;
+    if (bytes > 20e3) console.log(`${(bytes / 1e3).toFixed(0).padStart(6)} kB  ${path}`);
+    total += bytes;
+  }
+  return total;
+}
+
 function size() {
   return visit(SITE, async (page, requests) => {
+    const counted = new Set(["/favicon.ico"]);
+    /** Of the files that have been requested since the last call. */
+    const newlyFetched = () => {
+      const files = [...new Set(requests)].filter((path) => !counted.has(path));
+      files.forEach((path) => counted.add(path));
+      const bytes = gzippedBytes(files);
+      return { bytes, text: `${(bytes / 1e6).toFixed(2)} MB gzipped in ${files.length} files` };
+    };
     await analyze(page, [join(WORK, "heavy.onnx")]);
-    const files = [...new Set(requests)].filter((path) => path !== "/favicon.ico");
-    const sizes = files.map((path) => gzipSync(readFileSync(join("dist", path.slice(1) || "index.html")), { level: 9 }).length);
-    files.forEach((path, k) => sizes[k] > 20e3 && console.log(`${(sizes[k] / 1e3).toFixed(0).padStart(6)} kB  ${path}`));
-    const total = sizes.reduce((sum, bytes) => sum + bytes);
-    verdict(`${(total / 1e6).toFixed(2)} MB gzipped in ${files.length} files, up to the first report`, "2 MB", total <= 2e6);
+    const first = newlyFetched();
+    verdict(`${first.text}, up to the first report`, "2 MB", first.bytes <= 2e6);
+
+    await page.getByRole("tab", { name: "Graph", exact: true }).click();
+    await page.locator(GRAPH).waitFor();
+    console.log(`On demand, for the graph view and comparing: ${newlyFetched().text}`);
+
+    // Without its weights the export fails, but only once its code has come.
+    await page.getByRole("tab", { name: "Optimizer" }).click();
+    await page.getByRole("button", { name: "Download optimized model" }).click();
+    await page.locator("body[data-state=error]").waitFor();
+    console.log(`On demand, for running and exporting: ${newlyFetched().text}`);
   });
+}
+
+/**
+ * The time from giving a field a new value to the painted figures, on the page's own clock.
+ * @param {import("playwright-core").Locator} field
+ * @param {string} value
+ */
+async function timeChange(field, value) {
+  // As a user would, so that the page has finished storing the last report.
+  await field.page().waitForTimeout(1500);
+  return field.evaluate(async (/** @type {HTMLInputElement} */ control, value) => {
+    const figures = () => document.querySelector("[role=tabpanel]")?.textContent;
+    const before = figures();
+    const settled = new Promise((resolve) => {
+      const watcher = new MutationObserver(() => {
+        if (document.body.dataset.state === "working") return;
+        watcher.disconnect();
+        resolve(document.body.dataset.state);
+      });
+      watcher.observe(document.body, { attributeFilter: ["data-state"] });
+    });
+    const began = performance.now();
+    control.value = value;
+    control.dispatchEvent(new Event("change", { bubbles: true }));
+    const state = await settled;
+    await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
+    const ms = performance.now() - began;
+    if (state !== "analyzed" || figures() === before) throw new Error(`${value} gave no new figures`);
+    return ms;
+  }, value);
+}
+
+async function whatIf() {
+  const ROUNDS = 9;
+  const ratios = [];
+  for (const { name, path } of models(/smollm2_optimum/)) {
+    const ratio = await visit(SITE, async (page) => {
+      await analyze(page, [path]);
+      const settings = page.getByRole("region", { name: "Settings" });
+      const size = settings.getByRole("spinbutton").first();
+      const device = settings.getByLabel("Estimate time on");
+      if ((await size.count()) === 0) return console.log(`${name}: no size to edit`);
+      const ids = await device.evaluate((/** @type {HTMLSelectElement} */ it) => [...it.options].slice(1).map((option) => option.value));
+      const sizeTimes = [];
+      const deviceTimes = [];
+      for (let round = 0; round < ROUNDS; round++) {
+        // Each pair of a size and a device is new, so that neither edit finds its report cached.
+        sizeTimes.push(await timeChange(size, String(round + 2)));
+        deviceTimes.push(await timeChange(device, ids[round % ids.length]));
+      }
+      const ratio = median(deviceTimes) / median(sizeTimes);
+      console.log(`${name}: a device ${median(deviceTimes).toFixed(0)} ms, a size ${median(sizeTimes).toFixed(0)} ms, ratio ${ratio.toFixed(3)}`);
+      return ratio;
+    });
+    if (ratio) ratios.push(ratio);
+  }
+  if (ratios.length === 0) throw new Error("no model has a size to edit");
+  verdict(`a device takes at most ${Math.max(...ratios).toFixed(3)} of a size's time`, "0.5", Math.max(...ratios) <= 0.5);
 }
 
 function browserWeights() {
@@ -203,6 +290,6 @@ async function kernels() {
 }
 
 /** @type {Record<string, () => Promise<void>>} */
-const BENCHMARKS = { size, "browser-weights": browserWeights, navigate, draw, kernels };
+const BENCHMARKS = { size, "browser-weights": browserWeights, navigate, draw, "what-if": whatIf, kernels };
 console.log(`Chromium ${browser.version()}`);
 await BENCHMARKS[process.argv[2]]().finally(() => browser.close());

@@ -14,7 +14,7 @@ const WEBGPU_PROVIDER: &str = "onnxruntime-ep-webgpu==0.4.0";
 
 const NATIVE: [&str; 7] =
     ["cost", "optimize", "exported", "growth", "limits", "release", "weights"];
-const BROWSER: [&str; 5] = ["size", "browser-weights", "navigate", "draw", "kernels"];
+const BROWSER: [&str; 6] = ["size", "browser-weights", "navigate", "draw", "what-if", "kernels"];
 /// Runs only by name: it needs a newer Vulkan driver than the rest.
 const PLACEMENT: &str = "placement";
 

@@ -18,8 +18,8 @@ cargo xtask test [--dev] [STAGE]...    run every check, or only these stages:
                                        fmt, js, python, clippy, native, wasm, e2e
 cargo xtask bench [NAME]...            run every benchmark, or only these:
     [--models FOLDER]                  native (cost, optimize, exported, growth, weights),
-    [--only WORD,...] [--no-build]     browser (size, browser-weights, navigate, draw, kernels),
-                                       placement
+    [--only WORD,...] [--no-build]     browser (size, browser-weights, navigate, draw, what-if,
+                                       kernels), placement
 
 --dev builds the page quickly, without optimizing it.
 Missing tools are installed under TENSORSCOPE_TOOLS, by default ~/.cache/tensorscope/tools.";
