@@ -144,7 +144,8 @@ impl Expr {
         use {BinaryOp::*, Scalar::Bool, Scalar::Int};
         let other = other.into();
         let common = self.compute_type().max(other.compute_type());
-        let (left, right) = (self.to_compute_type(common), other.to_compute_type(common));
+        let left = self.to_compute_type(common);
+        let right = other.to_compute_type(common);
         let compute_type = if op.is_comparison() { ComputeType::Bool } else { common };
         match (op, left.as_constant(), right.as_constant()) {
             (_, Some(a), Some(b)) if !common.is_float() => {
@@ -161,10 +162,11 @@ impl Expr {
 
     /// `then` where `self` holds, else `otherwise`.
     pub fn select(&self, then: impl Into<Expr>, otherwise: impl Into<Expr>) -> Expr {
-        let (then, otherwise) = (then.into(), otherwise.into());
+        let then = then.into();
+        let otherwise = otherwise.into();
         let compute_type = then.compute_type().max(otherwise.compute_type());
-        let (then, otherwise) =
-            (then.to_compute_type(compute_type), otherwise.to_compute_type(compute_type));
+        let then = then.to_compute_type(compute_type);
+        let otherwise = otherwise.to_compute_type(compute_type);
         match self.as_constant() {
             Some(condition) if condition.to_bool() => then,
             Some(_) => otherwise,

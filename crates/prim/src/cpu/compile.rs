@@ -113,7 +113,8 @@ impl Compiler<'_> {
             self.add_terms(index, stride as i64, MAX_AFFINE_DEPTH, &mut parts);
         }
         let [base, offsets] = parts;
-        let (base, axes) = (self.operand(&base, false)?, offsets.axes());
+        let base = self.operand(&base, false)?;
+        let axes = offsets.axes();
         let offsets = self.operand(&offsets, is_block)?;
         let consecutive =
             self.push(Operation::Consecutive(offsets), ComputeType::Bool, axes, false);

@@ -54,17 +54,19 @@ impl Nest<'_> {
         roles: &Roles,
         output: &mut Tensor,
     ) -> Result<bool> {
-        let (rows, columns) = (points(&roles.rows), points(&roles.columns));
+        let rows = points(&roles.rows);
+        let columns = points(&roles.columns);
         let depth = points(&self.reduced);
         let panel = (PANEL_ELEMENTS / depth).clamp(128, 1024);
-        let (height, width) =
-            if rows <= columns { (rows, columns.min(panel)) } else { (rows.min(panel), columns) };
+        let height = if rows <= columns { rows } else { rows.min(panel) };
+        let width = if rows <= columns { columns.min(panel) } else { columns };
         let mut a = Panel::<T>::new(self, left, &roles.batch, &roles.rows, height)?;
         let mut b = Panel::<T>::new(self, right, &roles.batch, &roles.columns, width)?;
         let mut tile = scratch::<T>(height, width)?;
         let mut result = scratch::<T>(points(&self.kept), 1)?;
         let places = |loops: &[Loop]| offsets(loops, &strides(output.shape()));
-        let (row_offsets, column_offsets) = (places(&roles.rows)?, places(&roles.columns)?);
+        let row_offsets = places(&roles.rows)?;
+        let column_offsets = places(&roles.columns)?;
         for (batch, base) in (0..).zip(places(&roles.batch)?) {
             for (first_row, rows) in chunks(&row_offsets, height) {
                 for (first_column, columns) in chunks(&column_offsets, width) {
@@ -111,7 +113,9 @@ struct Panel<T> {
     along_depth: bool,
     all_lines: u64,
     depth: u64,
-    holds: (u64, Range<u64>),
+    /// The batch and the lines that are packed.
+    batch: u64,
+    lines: Range<u64>,
     values: Vec<T>,
 }
 
@@ -126,31 +130,35 @@ impl<T: Gemm> Panel<T> {
             inner,
             nest.buffers,
         )?;
-        let (all_lines, depth) = (points(lines), points(&nest.reduced));
+        let all_lines = points(lines);
+        let depth = points(&nest.reduced);
         let values = scratch(most, depth)?;
-        Ok(Panel { sweep, along_depth, all_lines, depth, holds: (0, 0..0), values })
+        Ok(Panel { sweep, along_depth, all_lines, depth, batch: 0, lines: 0..0, values })
     }
 
     fn pack(&mut self, batch: u64, lines: Range<u64>) {
-        if self.holds == (batch, lines.clone()) {
+        if self.batch == batch && self.lines == lines {
             return;
         }
-        self.holds = (batch, lines.clone());
+        self.batch = batch;
+        self.lines = lines.clone();
         let (outer, inner) = if self.along_depth {
             let first = batch * self.all_lines;
             (first + lines.start..first + lines.end, 0..self.depth)
         } else {
             (batch * self.depth..(batch + 1) * self.depth, lines)
         };
-        let (first, width) = ((outer.start, inner.start), inner.end - inner.start);
+        let first_outer = outer.start;
+        let first_inner = inner.start;
+        let width = inner.end - inner.start;
         self.sweep.part(outer, inner, |at, start, block: &[T]| {
-            let start = ((at - first.0) * width + start - first.1) as usize;
+            let start = ((at - first_outer) * width + start - first_inner) as usize;
             self.values[start..][..block.len()].copy_from_slice(block);
         });
     }
 
     fn lines(&self) -> usize {
-        (self.holds.1.end - self.holds.1.start) as usize
+        (self.lines.end - self.lines.start) as usize
     }
 
     fn packed(&self) -> &[T] {
@@ -190,11 +198,16 @@ impl Gemm for f64 {
 /// `tile[m, n]` becomes the dot product of line `m` of `a` and line `n` of `b`.
 #[allow(unsafe_code)]
 fn product<T: Gemm>(a: &Panel<T>, b: &Panel<T>, tile: &mut [T]) {
-    let (m, k, n) = (a.lines(), a.depth as usize, b.lines());
-    let ((a_line, a_step), (b_line, b_step)) = (a.strides(), b.strides());
-    let (a, b) = (a.packed().as_ptr(), b.packed()[..n * k].as_ptr());
+    let m = a.lines();
+    let k = a.depth as usize;
+    let n = b.lines();
+    let (a_line, a_step) = a.strides();
+    let (b_line, b_step) = b.strides();
+    let a = a.packed().as_ptr();
+    let b = b.packed()[..n * k].as_ptr();
     let c = tile[..m * n].as_mut_ptr();
-    let (one, zero) = (T::from(1), T::from(0));
+    let one = T::from(1);
+    let zero = T::from(0);
     // SAFETY: the slices above are checked to hold m by k, n by k and m by n elements, the strides
     // describe exactly those dense matrices, and `tile` is borrowed uniquely.
     unsafe { T::KERNEL(m, k, n, one, a, a_line, a_step, b, b_step, b_line, zero, c, n as isize, 1) }

@@ -44,7 +44,8 @@ impl Positions<'_> {
 
 /// Positions out of range give zero.
 pub(super) fn load<T: Word>(tensor: &Tensor, at: Positions, out: &mut [T]) {
-    let (dtype, bytes) = (tensor.dtype(), tensor.bytes());
+    let dtype = tensor.dtype();
+    let bytes = tensor.bytes();
     let widen = |bits: u64| T::of(Scalar::from_bits(dtype, bits));
     match (dtype, dtype.bits()) {
         (DType::F32 | DType::F64 | DType::I64 | DType::U64, _) => {

@@ -17,7 +17,8 @@ pub(super) fn concat(parts: &[Tensor], axis: usize, output: &mut Tensor) -> Resu
     if !parts.iter().all(fits) || parts.iter().map(Tensor::len).sum::<usize>() != output.len() {
         return Err(EvalError::Malformed("the parts do not fill their concatenation"));
     }
-    let (bits, full_width) = (output.dtype().bits() as usize, output.len() / rows);
+    let bits = output.dtype().bits() as usize;
+    let full_width = output.len() / rows;
     let mut column = 0;
     for part in parts.iter().filter(|part| !part.is_empty()) {
         let width = part.len() / rows;

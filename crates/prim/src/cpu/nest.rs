@@ -38,7 +38,8 @@ impl<'a> Nest<'a> {
 
     pub fn map(&self, body: &Expr, output: &mut Tensor) -> Result<()> {
         let (outer, inner) = self.split_kept();
-        let (mut sweep, width) = (Sweep::new(body, outer, inner, self.buffers)?, points(inner));
+        let mut sweep = Sweep::new(body, outer, inner, self.buffers)?;
+        let width = points(inner);
         with_rust_type!(body.compute_type(), T => sweep.all(|row, start, values: &[T]| {
             store(output, (row * width + start) as usize, values);
         }));
@@ -60,14 +61,16 @@ impl<'a> Nest<'a> {
     fn reduce_in<T: Word>(&self, op: ReduceOp, body: &Expr, output: &mut Tensor) -> Result<()> {
         let mut totals = scratch::<T>(points(&self.kept), 1)?;
         totals.fill(T::of(op.identity(output.dtype())));
-        let (op, depth) = (op.binary(), points(&self.reduced));
+        let op = op.binary();
+        let depth = points(&self.reduced);
         if depth > 0 && self.runs_along(body, &self.reduced, &self.kept) {
             Sweep::new(body, &self.kept, &self.reduced, self.buffers)?.all(|at, _, values| {
                 totals[at as usize] = blocks::fold(op, totals[at as usize], values);
             });
         } else if depth > 0 {
             let (outer, inner) = self.split_kept();
-            let (outer, width) = ([outer, &self.reduced].concat(), points(inner));
+            let outer = [outer, &self.reduced].concat();
+            let width = points(inner);
             Sweep::new(body, &outer, inner, self.buffers)?.all(|at, start, values| {
                 blocks::accumulate(
                     op,

@@ -49,7 +49,8 @@ impl Sweep {
         let block = points(inner).min(BLOCK) as usize;
         let registers =
             code.iter().map(|each| vec![0; if each.is_block { block } else { 1 }]).collect();
-        let (outer, inner) = (outer.to_vec(), inner.to_vec());
+        let outer = outer.to_vec();
+        let inner = inner.to_vec();
         Ok(Sweep { code, registers, outer, inner, indices: [0; MAX_RANK], block: 0..0 })
     }
 
@@ -81,7 +82,8 @@ impl Sweep {
         for each in self.outer.iter().rev() {
             let index = (position % each.extent) as i64;
             moved |= u64::from(self.indices[each.axis] != index) << each.axis;
-            (self.indices[each.axis], position) = (index, position / each.extent);
+            self.indices[each.axis] = index;
+            position /= each.extent;
         }
         for register in 0..self.code.len() {
             if is_new_block || self.code[register].axes & moved != 0 {
@@ -91,7 +93,8 @@ impl Sweep {
     }
 
     fn execute(&mut self, register: Register) {
-        let (code, block_len) = (&self.code, (self.block.end - self.block.start) as usize);
+        let code = &self.code;
+        let block_len = (self.block.end - self.block.start) as usize;
         let len = |register: Register| if code[register].is_block { block_len } else { 1 };
         let (earlier, rest) = self.registers.split_at_mut(register);
         macro_rules! read {
@@ -119,7 +122,8 @@ impl Sweep {
                 out!(u8).fill(steps.all(|pair| pair[0].wrapping_add(1) == pair[1]).into());
             }
             Operation::Load { ref tensor, base, offsets, consecutive } => {
-                let (base, offsets) = (read!(base, i64)[0], read!(offsets, i64));
+                let base = read!(base, i64)[0];
+                let offsets = read!(offsets, i64);
                 let at = Positions { base, offsets, consecutive: read!(consecutive, u8)[0] != 0 };
                 with_rust_type!(compute_type, T => load(tensor, at, out!(T)));
             }
@@ -152,13 +156,16 @@ impl Sweep {
 
 /// The index of the first of `loops` at each position from `start`.
 fn count_along(loops: &[Loop], start: u64, out: &mut [i64]) {
-    let (extent, period) = (loops[0].extent, points(&loops[1..]));
-    let (mut index, mut phase) = (start / period % extent, start % period);
+    let extent = loops[0].extent;
+    let period = points(&loops[1..]);
+    let mut index = start / period % extent;
+    let mut phase = start % period;
     for out in out {
         *out = index as i64;
         phase += 1;
         if phase == period {
-            (index, phase) = (if index + 1 == extent { 0 } else { index + 1 }, 0);
+            index = if index + 1 == extent { 0 } else { index + 1 };
+            phase = 0;
         }
     }
 }
