@@ -35,7 +35,7 @@ pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
         misses: spills,
     };
     (0..legal.steps.len()).rev().for_each(|step| fuser.visit(step));
-    let mut kernels: Vec<Kernel> = fuser.kernels.into_iter().rev().flatten().collect();
+    let mut kernels = in_run_order(fuser.kernels);
     if options.fusion {
         attention::merge(&mut kernels, &context);
     }
@@ -43,6 +43,14 @@ pub fn fuse(program: &Program, options: &FuseOptions) -> Plan {
     repeat::repeat_rolled_loops(&mut plan, program);
     plan.missed = missed_fusions(&plan, &fuser.misses);
     plan
+}
+
+#[allow(clippy::filter_map_identity, reason = "`flatten` would hold a second copy of every kernel")]
+fn in_run_order(last_first: Vec<Option<Kernel>>) -> Vec<Kernel> {
+    let mut kernels: Vec<Kernel> = last_first.into_iter().filter_map(|kernel| kernel).collect();
+    kernels.reverse();
+    kernels.shrink_to_fit();
+    kernels
 }
 
 struct Fuser<'a> {
@@ -58,7 +66,8 @@ struct Fuser<'a> {
 
 impl<'a> Fuser<'a> {
     fn visit(&mut self, index: usize) {
-        let (context, step) = (self.context, &self.context.program.steps[index]);
+        let context = self.context;
+        let step = &self.context.program.steps[index];
         if matches!(step.primitive, Primitive::Reshape { .. }) || context.is_empty(step.output) {
             return;
         }
