@@ -87,6 +87,23 @@ test("after the site is updated, an old page asks for a reload and takes no new 
   assert.match(await user.error.innerText(), /may have been updated.*reload/);
 });
 
+test("a graph past the node limit is refused while it is read, and the page stays usable", async (user) => {
+  await user.open("convnet.onnx");
+  const engines = user.page.workers();
+  await user.pick("too-many-nodes.onnx");
+  await user.settle("error");
+  assert.match(await user.error.innerText(), /browser's limit of 250000 nodes.*command line/);
+  // Analysing it would take several times this much.
+  const [, engine] = await user.memory();
+  assert.ok(engine < 200 * MEGABYTE, `${engine} bytes`);
+
+  await user.setDimension("batch", 2);
+  await user.settle();
+  const report = await user.report();
+  assert.deepEqual([report.model.name, report.dimensions[0].value], ["convnet.onnx", 2]);
+  assert.ok(user.page.workers()[0] === engines[0], "the engine was replaced");
+});
+
 test("3 GB of weights are analysed in under 200 MB", async (user) => {
   after(() => rmSync(model("large.bin")));
   writeFileSync(model("large.bin"), "A sparse file that does not hold only zeros.");

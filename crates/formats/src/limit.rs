@@ -1,5 +1,7 @@
 //! Bounds on what a file or a link may ask for.
 
+#[cfg(target_arch = "wasm32")]
+use tensorscope_graph::limits::MAX_NODES_IN_BROWSER;
 use tensorscope_graph::limits::{MAX_NESTING, MAX_NODES, MAX_RANK};
 use tensorscope_graph::{DeclaredDim, DeclaredType};
 
@@ -13,6 +15,12 @@ pub(crate) const MAX_TEXT_BYTES: u64 = 1 << 29;
 pub enum Limit {
     #[error("the graph is over the limit of {MAX_NODES} nodes, with function calls expanded")]
     Nodes,
+    #[cfg(target_arch = "wasm32")]
+    #[error(
+        "the graph is over the browser's limit of {MAX_NODES_IN_BROWSER} nodes, with function \
+         calls expanded; the command line, `tensorscope analyze`, takes up to {MAX_NODES}"
+    )]
+    NodesInBrowser,
     #[error("subgraphs, functions or types are nested beyond the limit of {MAX_NESTING} levels")]
     Nesting,
     #[error("a tensor is over the rank limit of {MAX_RANK} axes")]
@@ -25,6 +33,10 @@ pub enum Limit {
 
 impl Limit {
     pub(crate) fn check_nodes(count: usize) -> Result<(), Limit> {
+        #[cfg(target_arch = "wasm32")]
+        if count > MAX_NODES_IN_BROWSER {
+            return Err(Limit::NodesInBrowser);
+        }
         if count <= MAX_NODES { Ok(()) } else { Err(Limit::Nodes) }
     }
 

@@ -4,6 +4,8 @@
 pub const MAX_NODES: usize = 4_000_000;
 /// Subgraphs and function calls inside one another.
 pub const MAX_NESTING: usize = 32;
+/// [`MAX_NODES`] in a browser, where a graph and its analysis must fit in wasm32's 4 GiB.
+pub const MAX_NODES_IN_BROWSER: usize = 250_000;
 /// Axes of one tensor, or of one loop nest.
 pub const MAX_RANK: usize = 64;
 /// Bytes of one tensor held in memory. wasm32 cannot allocate more than this at once.

@@ -44,6 +44,16 @@ pub fn perceptron(widths: &[u64], name: impl Fn(usize, &str) -> String) -> Graph
     finish(builder, x, &format!("batch, {}", widths[widths.len() - 1]), name)
 }
 
+/// `count` nodes, one after another.
+pub fn chain(count: usize) -> Graph {
+    let mut builder = GraphBuilder::new(OPSET);
+    let mut x = builder.input("features", F32, "batch, 4");
+    for _ in 0..count {
+        x = builder.op(Op::Tanh, &[x]);
+    }
+    finish(builder, x, "batch, 4", |_, _| String::new())
+}
+
 /// Adds noise to `features`, with an operator that ONNX Runtime lacks from opset 22.
 pub fn noisy() -> Graph {
     let mut builder = GraphBuilder::new(OPSET);

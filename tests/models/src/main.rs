@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use tensorscope_formats::onnx::{self, Export};
 use tensorscope_formats::{link, npy};
+use tensorscope_graph::limits::MAX_NODES_IN_BROWSER;
 use tensorscope_graph::{Constant, DType, Graph, Tensor};
 use tensorscope_ops::seed_absent_weights;
-use test_models::{convnet, hostile, noisy, perceptron};
+use test_models::{chain, convnet, hostile, noisy, perceptron};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(std::env::args().nth(1).ok_or("name the folder to write to")?);
@@ -22,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("noisy.onnx", noisy()),
         ("long-names.onnx", perceptron(&[4; 21], long_name)),
         ("deep.onnx", perceptron(&[4; 10_001], block_name)),
+        ("too-many-nodes.onnx", chain(MAX_NODES_IN_BROWSER + 1)),
     ];
     for (name, graph) in whole {
         onnx::write(&seeded(graph), Constant::read, create(name)?)?;
