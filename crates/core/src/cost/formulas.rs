@@ -1,5 +1,6 @@
 //! Totals in terms of the symbolic dimensions.
 
+use rustc_hash::FxHashMap;
 use tensorscope_graph::Dim;
 use tensorscope_ops::{Inference, NodeCost};
 use tensorscope_report::{CostFormulas, Dimension, GraphCostSummary, record};
@@ -12,7 +13,7 @@ pub(crate) fn formulas(
 ) -> CostFormulas {
     let Some(symbolic) = symbolic.filter(|_| !cost.partial) else { return CostFormulas::default() };
     let formula = |figure: fn(&NodeCost) -> Dim, expected: u64| {
-        let total = symbolic.nodes.iter().fold(Dim::ZERO, |total, node| total + figure(node));
+        let total = sum(symbolic.nodes.iter().map(figure));
         let value = total.substitute(&|symbol| {
             dimensions
                 .iter()
@@ -29,4 +30,13 @@ pub(crate) fn formulas(
         total_flops: formula(|node| node.work.flops(), cost.total_flops.total_flops),
         output_bytes: formula(|node| node.output_bytes.clone(), cost.total_memory.output_bytes),
     })
+}
+
+/// Layers repeat, and counting equal formulas is much quicker than adding each to a long sum.
+fn sum(formulas: impl Iterator<Item = Dim>) -> Dim {
+    let mut counts: FxHashMap<Dim, u64> = FxHashMap::default();
+    for formula in formulas {
+        *counts.entry(formula).or_default() += 1;
+    }
+    counts.into_iter().fold(Dim::ZERO, |total, (formula, count)| total + formula * count)
 }
