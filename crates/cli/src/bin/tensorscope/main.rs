@@ -18,6 +18,10 @@ use tensorscope_view::terminal_safe;
 
 use failure::Failure;
 
+/// Analysis makes millions of small allocations, and the system's allocator scatters them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let failure = match commands::execute(args::Cli::parse().command) {
         Ok(()) => return ExitCode::SUCCESS,

@@ -1,5 +1,7 @@
 //! `tensorscope analyze`.
 
+use std::io::Write;
+
 use tensorscope_core::{Measured, Model, Pipeline};
 use tensorscope_report::{Report, Settings};
 use tensorscope_view::tables;

@@ -1,5 +1,7 @@
 //! `tensorscope diff`.
 
+use std::io::Write;
+
 use tensorscope_core::{Model, Pipeline};
 use tensorscope_report::Report;
 

@@ -6,6 +6,8 @@ mod optimize;
 mod profile;
 mod run;
 
+use std::io::Write;
+
 use clap::CommandFactory;
 
 use crate::args::{Cli, Command, Link};

@@ -1,6 +1,6 @@
 //! `tensorscope profile` and `tensorscope calibrate`.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
