@@ -6,7 +6,7 @@ use tensorscope_graph::{
 };
 
 use super::extents::Axis;
-use super::operation::{Action, Binary, Temporal, Term, Unary, is_distinct};
+use super::operation::{Action, Binary, Subscripts, Temporal, Unary, is_distinct};
 use super::shapes::{Origin, Program, Step};
 use crate::einsum::symbol_of;
 use crate::translate::{Extent, Spelling, Translation, attr, suggested_extent};
@@ -116,7 +116,7 @@ fn compute(
 ) -> Option<ValueId> {
     let Step { terms, output, .. } = step;
     let is_given = |label: &char| terms.iter().any(|term| term.contains(label));
-    let given: Term = output.iter().copied().filter(is_given).collect();
+    let given: Subscripts = output.iter().copied().filter(is_given).collect();
     let aligned = |b: &mut GraphBuilder, k: usize| align(b, operands[k], &terms[k], &given);
     let result = match step.action {
         Action::Opaque => return None,
@@ -152,14 +152,14 @@ fn compute(
     ))
 }
 
-fn equation(terms: &[Term], output: &[char]) -> String {
+fn equation(terms: &[Subscripts], output: &[char]) -> String {
     let terms: Vec<String> = terms.iter().map(String::from_iter).collect();
     format!("{}->{}", terms.join(","), String::from_iter(output))
 }
 
 /// Rearranges `x` so that it broadcasts against `target`, which has all its labels.
 fn align(b: &mut GraphBuilder, x: ValueId, term: &[char], target: &[char]) -> ValueId {
-    let ordered: Term = target.iter().copied().filter(|label| term.contains(label)).collect();
+    let ordered: Subscripts = target.iter().copied().filter(|label| term.contains(label)).collect();
     let x = if is_distinct(term) {
         let from = |label| term.iter().position(|other| other == label).map(|axis| axis as i64);
         b.transpose(x, &ordered.iter().filter_map(from).collect::<Vec<_>>())
@@ -183,7 +183,7 @@ fn reduce(
     term: &[char],
     output: &[char],
 ) -> Option<ValueId> {
-    let labels: Term =
+    let labels: Subscripts =
         (0..term.len()).filter(|&k| !term[..k].contains(&term[k])).map(|k| term[k]).collect();
     let x = align(b, x, term, &labels);
     let removed: Vec<i64> = (0..)
@@ -199,7 +199,7 @@ fn reduce(
         (Op::ArgMax | Op::ArgMin, _) => return None,
         _ => b.reduce(op, x, &removed, false),
     };
-    let kept: Term = labels.into_iter().filter(|label| output.contains(label)).collect();
+    let kept: Subscripts = labels.into_iter().filter(|label| output.contains(label)).collect();
     Some(align(b, reduced, &kept, output))
 }
 

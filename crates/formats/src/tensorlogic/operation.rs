@@ -4,7 +4,7 @@ use tensorscope_graph::Op;
 
 use super::file::FileNode;
 
-pub type Term = Vec<char>;
+pub type Subscripts = Vec<char>;
 
 #[derive(Clone, Copy)]
 pub enum Unary {
@@ -54,8 +54,8 @@ pub enum Action {
 pub enum Axes {
     /// Written as an einsum specification.
     Labelled {
-        terms: Vec<Term>,
-        output: Term,
+        terms: Vec<Subscripts>,
+        output: Subscripts,
     },
     /// The result is shaped like the operands.
     Kept,
@@ -95,8 +95,9 @@ impl<'a> Operation<'a> {
         let (name, equation) = call.unwrap_or(("einsum", spec));
         let (left, right) =
             equation.split_once("->").map_or((equation, None), |(l, r)| (l, Some(r)));
-        let labels = |text: &str| text.chars().filter(|c| !c.is_whitespace()).collect::<Term>();
-        let terms: Vec<Term> = left.split(',').map(labels).collect();
+        let labels =
+            |text: &str| text.chars().filter(|c| !c.is_whitespace()).collect::<Subscripts>();
+        let terms: Vec<Subscripts> = left.split(',').map(labels).collect();
         if terms.len() != count || left.contains(['.', '-', '>']) {
             return Operation { name: spec, action: Action::Opaque, axes: Axes::Kept };
         }

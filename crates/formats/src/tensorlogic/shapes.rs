@@ -5,7 +5,7 @@ use tensorscope_graph::{NodeId, ReaderNote};
 
 use super::extents::{Axis, Extents};
 use super::file::{File, FileNode, is_vector_name, predicate, scalar};
-use super::operation::{Action, Axes, Operation, Term};
+use super::operation::{Action, Axes, Operation, Subscripts};
 use super::ranks::{Demand, demands};
 use crate::{Limit, ReadError};
 
@@ -28,8 +28,8 @@ pub struct Step<'a> {
     pub operation: &'a str,
     pub action: Action,
     pub operands: Vec<usize>,
-    pub terms: Vec<Term>,
-    pub output: Term,
+    pub terms: Vec<Subscripts>,
+    pub output: Subscripts,
     pub result: usize,
 }
 
@@ -49,7 +49,7 @@ pub struct Program<'a> {
 struct View {
     array: usize,
     /// The variable on each axis, where it is known.
-    letters: Option<Term>,
+    letters: Option<Subscripts>,
 }
 
 pub fn infer<'a>(file: &'a File, operations: &[Operation<'a>]) -> Result<Program<'a>, ReadError> {
@@ -89,7 +89,7 @@ pub fn infer<'a>(file: &'a File, operations: &[Operation<'a>]) -> Result<Program
 }
 
 /// Labels that stand for positions. They are in a private use area, apart from any variable.
-fn positions(range: std::ops::Range<usize>) -> Term {
+fn positions(range: std::ops::Range<usize>) -> Subscripts {
     range.filter_map(|position| char::from_u32(0xe000 + position as u32)).collect()
 }
 
@@ -108,10 +108,10 @@ struct Shaper<'a> {
 
 /// A node's axes, labelled.
 struct Labelling {
-    terms: Vec<Term>,
-    output: Term,
+    terms: Vec<Subscripts>,
+    output: Subscripts,
     /// The variables of the result.
-    letters: Option<Term>,
+    letters: Option<Subscripts>,
     /// Whether the labels are the file's own.
     is_written: bool,
 }
@@ -260,7 +260,7 @@ impl<'a> Shaper<'a> {
                     "Operands over [{left}] and [{right}] were aligned by variable. TensorLogic's executor rejects this node."
                 );
                 self.note("tensorlogic-aligned-by-variable", message, None, false);
-                let mut output = Term::new();
+                let mut output = Subscripts::new();
                 for &label in letters.iter().flatten().chain(a).chain(b) {
                     output.extend(Some(label).filter(|label| !output.contains(label)));
                 }
@@ -308,7 +308,7 @@ impl<'a> Shaper<'a> {
                 "TensorLogic writes this for hybrid-logic operators, where it means a reduction.";
             self.note("tensorlogic-empty-reduction", message, Some(hint), true);
         }
-        let kept = |term: &Term| {
+        let kept = |term: &Subscripts| {
             term.iter().zip(&is_kept).filter(|(_, kept)| **kept).map(|(l, _)| *l).collect()
         };
         let term = positions(0..rank);

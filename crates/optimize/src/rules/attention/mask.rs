@@ -1,26 +1,10 @@
-//! The masks of an attention, and the one term that the Attention operator takes in their place.
+//! The one term that the Attention operator takes in place of an attention's masks.
 
-use super::pattern::Attention;
+use super::pattern::{Attention, Mask};
 use crate::rules::prelude::*;
 use crate::rules::sizes::size_list;
 
-/// Scores replaced by this or less might as well have had it added: single precision absorbs them.
-const ABSORBING_FILLER: f64 = -1e9;
-
-#[derive(Clone, Copy)]
-pub(super) enum Mask<'a> {
-    /// `scores + term`
-    Added(ValueRef<'a>),
-    /// The scores where `condition` equals `keeps_if`, and `filler` elsewhere.
-    Filled { condition: ValueRef<'a>, keeps_if: bool, filler: f64 },
-}
-
 impl<'a> Mask<'a> {
-    /// Whether adding a term has the same effect.
-    pub fn can_be_added(self) -> bool {
-        !matches!(self, Mask::Filled { filler, .. } if filler > ABSORBING_FILLER)
-    }
-
     fn shape(self) -> Option<&'a [Dim]> {
         match self {
             Mask::Added(term) => term.shape(),

@@ -14,7 +14,6 @@
 //!    product           `ValueProduct`, where the search starts
 //! ```
 
-use super::mask::Mask;
 use super::product::{Operand, ScoreProduct, ValueProduct};
 use crate::rules::prelude::*;
 use crate::rules::products::Scaled;
@@ -113,6 +112,24 @@ impl<'a> Logits<'a> {
             },
         });
         Some(logits)
+    }
+}
+
+/// Scores replaced by this or less might as well have had it added: single precision absorbs them.
+const ABSORBING_FILLER: f64 = -1e9;
+
+#[derive(Clone, Copy)]
+pub(super) enum Mask<'a> {
+    /// `scores + term`
+    Added(ValueRef<'a>),
+    /// The scores where `condition` equals `keeps_if`, and `filler` elsewhere.
+    Filled { condition: ValueRef<'a>, keeps_if: bool, filler: f64 },
+}
+
+impl<'a> Mask<'a> {
+    /// Whether adding a term has the same effect.
+    pub fn can_be_added(self) -> bool {
+        !matches!(self, Mask::Filled { filler, .. } if filler > ABSORBING_FILLER)
     }
 }
 
