@@ -40,7 +40,7 @@ pub enum EngineRequest {
     Restore(Subject),
     /// Small JSON files, which may be backend tables.
     ReadTables(Vec<NamedFile>),
-    /// The optimizer's rules.
+    /// The optimizer's rules that can be switched off.
     Rules,
     /// Answers with a report.
     Analyze(Settings),

@@ -235,7 +235,7 @@ fn switchable_passes() -> impl Iterator<Item = &'static str> {
 }
 
 fn switchable_rules() -> impl Iterator<Item = &'static str> {
-    rules().filter(|rule| rule.pass != Pass::Prepare).map(|rule| rule.name)
+    rules().filter(|rule| rule.is_switchable()).map(|rule| rule.name)
 }
 
 fn check_names(

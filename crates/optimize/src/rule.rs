@@ -110,6 +110,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether it can be switched off by its name. Those that prepare the graph cannot.
+    pub fn is_switchable(&self) -> bool {
+        self.pass != Pass::Prepare
+    }
+
     pub(crate) fn is_enabled(&self, config: &OptimizationConfig, target: &Target) -> bool {
         let is_wanted = match target {
             Target::Load(rewrites) => rewrites.rules().iter().any(|name| name == self.name),

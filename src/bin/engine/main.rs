@@ -60,6 +60,7 @@ fn read_tables(given: &[NamedFile]) -> Result<Answer, Fault> {
 
 fn rules() -> Answer {
     let rules = tensorscope_optimize::rules()
+        .filter(|rule| rule.is_switchable())
         .map(|rule| RuleInfo { name: rule.name.to_owned(), summary: rule.summary.to_owned() });
     Answer::Rules(rules.collect())
 }
