@@ -64,7 +64,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// For a caller that will ask about the model more than once.
     pub fn new(model: Model) -> Pipeline {
-        let is_large = model.graph.nodes_through_calls().nth(MAX_RETAINED_NODES).is_some();
+        let is_large = has_more_nodes(&model.graph, MAX_RETAINED_NODES);
         let retention = if is_large { Retention::WhileInUse } else { Retention::Recent };
         Pipeline::with_retention(model, retention)
     }
@@ -178,6 +178,10 @@ impl Pipeline {
         let optimized = run::optimized_for_inputs(self.graph(), &inputs)?;
         Ok(run::named_outputs(self.graph(), runner(&optimized, &inputs)?))
     }
+}
+
+fn has_more_nodes(graph: &Graph, than: usize) -> bool {
+    graph.nodes_through_calls().nth(than).is_some()
 }
 
 impl fmt::Debug for Pipeline {

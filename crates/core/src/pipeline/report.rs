@@ -1,22 +1,42 @@
 //! Putting a report together from the stages.
 
 use std::sync::Arc;
+use std::{panic, thread};
 
 use tensorscope_backends::Selection;
 use tensorscope_optimize::Pass;
+use tensorscope_plan::Footprint;
 use tensorscope_report::{FORMAT_VERSION, Report, Settings, record};
 
-use super::Pipeline;
 use super::inputs::{LaunchInputs, MemoryInputs, OwnInputs, RewriteInputs, TableInputs};
+use super::stages::{BackendCheck, ExportDescription, OwnCheck};
+use super::{Pipeline, has_more_nodes};
 use crate::contractions::contractions;
+use crate::description::Description;
 use crate::sizes::{self, SizedGraph};
 use crate::{Error, Measured, RELEASE, cost, diagnostics, findings};
 
+/// A larger model's branches run in turn, so that one rewritten copy is in memory at a time.
+const MAX_CONCURRENT_NODES: usize = 500_000;
+/// As a main thread's.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The results that follow from Tensorscope's own kernels.
+struct KernelBranch {
+    launches_before: Option<u64>,
+    footprint: Footprint,
+    own: OwnCheck,
+}
+
+/// The results that concern the user's file, and the runtimes that load it.
+struct FileBranch {
+    tables: BackendCheck,
+    export: ExportDescription,
+    given: Description,
+}
+
 impl Pipeline {
     /// `progress` hears each step as it starts, with the share of the work that is done.
-    ///
-    /// Each step lets go of its graphs before the next makes its own, so that a model too large to
-    /// retain has only one rewritten copy in memory at a time.
     pub fn report(
         &self,
         settings: &Settings,
@@ -26,92 +46,116 @@ impl Pipeline {
         let device = cost::device_rates(settings, measured)?;
         let selection = Selection::new(settings)?;
         let sizes = sizes::requested(settings);
+
+        progress("Inferring shapes", 0.0);
+        let sized = self.sized(&sizes)?;
+        // Held to the end, because both branches read them.
+        let _symbolic = self.symbolic(&sized);
+        let _bound = self.bound_inference(&sizes);
+
+        progress("Planning kernels and memory", 0.1);
+        let (kernels, file) = self.both(
+            || self.kernel_branch(settings, measured, &selection),
+            || self.file_branch(settings, &selection, progress),
+        )?;
+
+        let mut backends = kernels.own.summaries;
+        backends.extend(file.tables.summaries);
+        let unbound_failure = file.tables.unbound_failure.as_deref();
+        let mut diagnostics =
+            selection.conclude(self.graph(), &sized.inference, &mut backends, unbound_failure);
+        diagnostics.extend(file.export.warnings);
+
+        let mut compilation = file.export.stats;
+        compilation.launches_before = kernels.launches_before;
+        compilation.launches_after = kernels.own.launches;
+        let optimized = file.export.description;
+        let max_elements = settings.optimization.max_intermediate_elements;
         let mut report = record!(Report {
             format_version: FORMAT_VERSION,
             release: RELEASE.to_owned(),
             model: self.model.info(),
             settings: settings.clone(),
+            dimensions: sized.dimensions.clone(),
+            cost: file.given.costs.on_device(device.as_ref()),
+            optimized_cost: optimized.costs.on_device(device.as_ref()),
+            compilation,
+            contractions: contractions(self.graph(), &sized.inference.typing, max_elements),
+            backends,
+            diagnostics,
+            pooling: kernels.footprint.pooling,
+            memory: kernels.footprint.memory,
+            planned_kernels: kernels.own.kernels,
             kernels: measured.map(|measured| measured.kernels.clone()).unwrap_or_default(),
             measurement: measured.map(|measured| measured.measurement.clone()),
+            tensors: file.given.outline.tensors,
+            graph: file.given.outline.graph,
+            optimized_tensors: optimized.outline.tensors,
+            optimized_graph: optimized.outline.graph,
         });
-
-        progress("Inferring shapes", 0.0);
-        let sized = self.sized(&sizes)?;
-        // Held to the end, because several stages read them.
-        let _symbolic = self.symbolic(&sized);
-        let _bound = self.bound_inference(&sizes);
-        let max_elements = settings.optimization.max_intermediate_elements;
-        report.dimensions.clone_from(&sized.dimensions);
-        report.contractions = contractions(self.graph(), &sized.inference.typing, max_elements);
-
-        progress("Planning kernels and memory", 0.1);
-        let fusion = Pass::Fusion.is_enabled(&settings.optimization);
-        let launches_before =
-            self.launches_as_given(&LaunchInputs { sizes: sizes.clone(), fusion })?;
-        let launches_after = self.add_plan(&mut report, &selection, measured)?;
-
-        progress("Checking backends", 0.45);
-        self.add_tables(&mut report, &selection, &sized)?;
-
-        progress("Optimizing", 0.75);
-        let given = self.described(&sizes)?;
-        let export = self.described_export(&RewriteInputs::for_export(settings))?;
-        let export = Arc::unwrap_or_clone(export);
-        report.compilation = export.stats;
-        report.compilation.launches_before = launches_before;
-        report.compilation.launches_after = launches_after;
-        report.diagnostics.extend(export.warnings);
-        report.optimized_cost = export.description.costs.on_device(device.as_ref());
-        report.optimized_tensors = export.description.outline.tensors;
-        report.optimized_graph = export.description.outline.graph;
-
-        let given = Arc::unwrap_or_clone(given);
-        report.cost = given.costs.on_device(device.as_ref());
-        report.tensors = given.outline.tensors;
-        report.graph = given.outline.graph;
-
         self.conclude(&mut report, &sized);
         Ok(report)
     }
 
-    /// Adds all that follows from our own kernels, and gives the number of launches.
-    fn add_plan(
+    /// Runs `first` on a second thread while `second` runs here, or else one after the other.
+    fn both<A: Send, B>(
         &self,
-        report: &mut Report,
-        selection: &Selection,
-        measured: Option<&Measured>,
-    ) -> Result<Option<u64>, Error> {
-        let plan = RewriteInputs::for_kernels(&report.settings);
-        // Held until both stages that read it are done.
-        let _planned = self.planned(&plan)?;
-        let footprint = self.footprint(&MemoryInputs::new(&report.settings, measured))?;
-        let footprint = Arc::unwrap_or_clone(footprint);
-        report.pooling = footprint.pooling;
-        report.memory = footprint.memory;
-
-        let inputs = OwnInputs { plan, backends: report.settings.backends.clone() };
-        let own = Arc::unwrap_or_clone(self.own_check(&inputs, selection)?);
-        report.backends = own.summaries;
-        report.planned_kernels = own.kernels;
-        Ok(own.launches)
+        first: impl Fn() -> Result<A, Error> + Sync,
+        second: impl FnOnce() -> Result<B, Error>,
+    ) -> Result<(A, B), Error> {
+        if cfg!(target_arch = "wasm32") || has_more_nodes(self.graph(), MAX_CONCURRENT_NODES) {
+            return Ok((first()?, second()?));
+        }
+        thread::scope(|scope| {
+            let builder = thread::Builder::new().stack_size(STACK_BYTES);
+            let Ok(running) = builder.spawn_scoped(scope, &first) else {
+                return Ok((first()?, second()?));
+            };
+            let second = second();
+            let first = running.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+            Ok((first?, second?))
+        })
     }
 
-    fn add_tables(
+    fn kernel_branch(
         &self,
-        report: &mut Report,
+        settings: &Settings,
+        measured: Option<&Measured>,
         selection: &Selection,
-        sized: &SizedGraph,
-    ) -> Result<(), Error> {
-        let check = self.table_check(&TableInputs::new(&report.settings), selection)?;
-        let check = Arc::unwrap_or_clone(check);
-        report.backends.extend(check.summaries);
-        report.diagnostics = selection.conclude(
-            self.graph(),
-            &sized.inference,
-            &mut report.backends,
-            check.unbound_failure.as_deref(),
-        );
-        Ok(())
+    ) -> Result<KernelBranch, Error> {
+        let fusion = Pass::Fusion.is_enabled(&settings.optimization);
+        let sizes = sizes::requested(settings);
+        let launches_before = self.launches_as_given(&LaunchInputs { sizes, fusion })?;
+
+        let plan = RewriteInputs::for_kernels(settings);
+        // Held until both stages that read it are done.
+        let _planned = self.planned(&plan)?;
+        let footprint = self.footprint(&MemoryInputs::new(settings, measured))?;
+        let own =
+            self.own_check(&OwnInputs { plan, backends: settings.backends.clone() }, selection)?;
+        Ok(KernelBranch {
+            launches_before,
+            footprint: Arc::unwrap_or_clone(footprint),
+            own: Arc::unwrap_or_clone(own),
+        })
+    }
+
+    fn file_branch(
+        &self,
+        settings: &Settings,
+        selection: &Selection,
+        progress: &mut dyn FnMut(&str, f64),
+    ) -> Result<FileBranch, Error> {
+        progress("Checking backends", 0.45);
+        let tables = self.table_check(&TableInputs::new(settings), selection)?;
+        progress("Optimizing", 0.75);
+        let given = self.described(&sizes::requested(settings))?;
+        let export = self.described_export(&RewriteInputs::for_export(settings))?;
+        Ok(FileBranch {
+            tables: Arc::unwrap_or_clone(tables),
+            export: Arc::unwrap_or_clone(export),
+            given: Arc::unwrap_or_clone(given),
+        })
     }
 
     fn conclude(&self, report: &mut Report, sized: &SizedGraph) {
