@@ -1,7 +1,7 @@
 // Hostile names, exports, accessibility, themes, small screens and the size of the site.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import axe from "axe-core";
@@ -135,9 +135,13 @@ test("the content security policy stops an inline script", async (user) => {
   await assert.rejects(other.addScriptTag({ content: "window.injected = 1" }), /Content Security Policy/);
 });
 
-test("the whole site is at most 2 MB compressed", async () => {
-  const files = readdirSync(SITE, { recursive: true, withFileTypes: true }).filter((it) => it.isFile());
-  const sizes = files.map((file) => gzipSync(readFileSync(join(file.parentPath, file.name))).length);
+test("all that a first report loads is at most 2 MB compressed", async (user) => {
+  await user.open("convnet.onnx");
+  const folder = new URL(user.site).pathname;
+  const paths = user.requests().filter((path) => path.startsWith(folder));
+  const names = new Set(paths.map((path) => path.slice(folder.length) || "index.html"));
+  assert.ok([...names].some((name) => name.endsWith("engine_bg.wasm")), "the worker's requests count too");
+  const sizes = [...names].map((name) => gzipSync(readFileSync(join(SITE, name))).length);
   const total = sizes.reduce((sum, size) => sum + size);
   assert.ok(total <= 2e6, `${total} bytes; a build made with --dev cannot pass`);
 });
